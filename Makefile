@@ -1,0 +1,48 @@
+PYTHON ?= python3
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH):$(CURDIR)/.tools/bin
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test quick lint format stubs lock install
+
+demo: $(INSTALLED)  ## The whole loop on real data
+	$(BIN)/python tools/programs.py valkey-server
+	$(BIN)/endcap demo
+
+test: install  ## Every test, against real servers
+	$(BIN)/pytest
+
+quick: install  ## The tests that start no deployment
+	$(BIN)/pytest -m "not slow"
+
+lint: $(INSTALLED)  ## Style, types, import layers, protos and stub drift
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint protos
+	$(BIN)/python tools/stubs.py --check
+
+format: $(INSTALLED)
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+stubs: $(INSTALLED)  ## Regenerate src/endcap/v1 from protos/
+	$(BIN)/python tools/stubs.py
+
+lock: $(BIN)/uv  ## Bring requirements.lock up to date with pyproject.toml
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-annotate --custom-compile-command "make lock" pyproject.toml -o requirements.lock
+
+install: $(INSTALLED)  ## The virtual environment, and the programs that the tests run
+	$(BIN)/python tools/programs.py
+
+$(INSTALLED): requirements.lock pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode -r requirements.lock -e .
+	touch $@
+
+$(BIN)/uv:
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Endcap needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv

@@ -1,0 +1,1 @@
+"""Accepts events and products, keeps histories live, and drains into the lake."""

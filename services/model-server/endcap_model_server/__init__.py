@@ -1,0 +1,1 @@
+"""Shards score their slice of the products; the router fans out, merges and ranks."""

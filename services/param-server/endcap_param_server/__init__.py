@@ -1,0 +1,1 @@
+"""Distributes model versions, and decides which one is live."""

@@ -1,0 +1,1 @@
+"""Accepts training jobs, and tunes, fits and publishes models."""
