@@ -1,0 +1,1 @@
+"""Endcap: a self-hosted recommender for shops and publishers."""

@@ -1,0 +1,1 @@
+"""Events and products: reading them, checking them and turning them into arrays."""

@@ -1,0 +1,44 @@
+"""Events as fixed-width records, which mean the same under every model version.
+
+Redis keeps each customer's newest events in this form, so the router reads them without parsing.
+"""
+
+import numpy as np
+import polars as pl
+
+from endcap.compute import Array
+from endcap.data import events
+from endcap.data.ids import hashed
+
+ACTIVITY = np.dtype(
+    [
+        ("key", "<i8"),
+        ("line", "<i8"),
+        ("product", "<i8"),  # a hash of the id
+        ("type", "<i8"),  # a hash of the name
+        ("time", "<i8"),  # seconds since 1970, or 0 if unknown
+        ("quantity", "<f4"),
+        ("imported", "?"),
+    ]
+)
+
+
+def columns() -> list[pl.Expr]:
+    """The fields of `ACTIVITY`, from the lake's columns."""
+    return [
+        pl.col("key"),
+        events.line().alias("line"),
+        hashed(pl.col("product_id")).alias("product"),
+        hashed(pl.col("type")).alias("type"),
+        pl.col("timestamp").dt.epoch("s").fill_null(0).alias("time"),
+        pl.col("quantity"),
+        pl.col("import_id").is_not_null().alias("imported"),
+    ]
+
+
+def records(table: pl.DataFrame) -> Array:
+    """A table that has `columns()` as one record to a row."""
+    result = np.empty(len(table), ACTIVITY)
+    for name in ACTIVITY.names or ():
+        result[name] = table[name].to_numpy()
+    return result

@@ -1,0 +1,50 @@
+"""The failures that users can act on. Each message says what is wrong and what to do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class EndcapError(Exception):
+    """The base of every error that Endcap raises on purpose."""
+
+
+class InvalidInput(EndcapError):
+    """A file, request or setting is wrong, and sending it again will not help."""
+
+
+class NotFound(EndcapError):
+    """The named file, version, alias or job does not exist."""
+
+
+class NotReady(EndcapError):
+    """Something else has to happen first, such as an import before training."""
+
+
+class Unavailable(EndcapError):
+    """A server or the store cannot be reached now. It is safe to try again."""
+
+
+class Corrupt(EndcapError):
+    """Stored or transferred data fails its checksum."""
+
+
+class Cancelled(EndcapError):
+    """The work was stopped on request."""
+
+
+@contextmanager
+def validating(subject: str) -> Iterator[None]:
+    """Turn a pydantic error into one line that names each wrong field of `subject`."""
+    from pydantic import ValidationError
+
+    try:
+        yield
+    except ValidationError as error:
+        faults = (
+            ".".join(map(str, fault["loc"]))
+            + (" is unknown" if fault["type"] == "extra_forbidden" else f": {fault['msg']}")
+            for fault in error.errors()
+        )
+        raise InvalidInput(f"{subject}: {'; '.join(faults)}") from None

@@ -1,0 +1,31 @@
+"""The stated limits on what callers send. docs/api.md lists them for users."""
+
+import re
+
+from endcap.errors import InvalidInput
+
+NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"
+ID_LENGTH = 256
+TEXT_LENGTH = 100_000
+LIST_LENGTH = 1_000
+BATCH_SIZE = 10_000
+HISTORY_LENGTH = 20_000
+"""A customer's newest events that a model version keeps."""
+RECENT_LENGTH = 2_000
+"""A customer's newest events that Redis keeps on top of those."""
+
+
+def check_list_length(n: int) -> None:
+    if not 1 <= n <= LIST_LENGTH:
+        raise InvalidInput(f"n must be from 1 to {LIST_LENGTH:,}, not {n}")
+
+
+def check_name(field: str, value: str) -> None:
+    """Names go into paths and keys as they are."""
+    if not re.fullmatch(NAME, value):
+        raise InvalidInput(f"{field} must be 1 to 63 lowercase letters, digits, '-' or '_', not {value!r:.80}")
+
+
+def check_id(field: str, value: str) -> None:
+    if len(value) > ID_LENGTH:
+        raise InvalidInput(f"{field} is longer than {ID_LENGTH} characters")
