@@ -1,0 +1,1 @@
+"""Hold-outs, metrics and the search over settings."""

@@ -1,0 +1,25 @@
+"""What an evaluation found."""
+
+from pydantic import BaseModel
+
+
+class Scores(BaseModel, frozen=True):
+    """Means over customers."""
+
+    ndcg: float
+    precision: float
+    recall: float
+    auc: float
+
+
+class Evaluation(BaseModel, frozen=True):
+    k: int
+    customers: int
+    scores: Scores
+    best_sellers: Scores
+    margin: float
+    """Half the width of the paired 95% interval around the difference in NDCG."""
+
+    @property
+    def gain(self) -> float:
+        return self.scores.ndcg - self.best_sellers.ndcg

@@ -1,0 +1,26 @@
+"""The algorithms. To add one, write an `Algorithm` in a file here and name it in `ALGORITHMS`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from endcap.data.dataset import Dataset
+from endcap.errors import InvalidInput, validating
+from endcap.models.algorithm import Algorithm
+from endcap.models.als import Als
+from endcap.models.popular import Popular, best_sellers
+from endcap.progress import Progress, silent
+from endcap.ranking.model import Head, Model
+
+ALGORITHMS: dict[str, type[Algorithm]] = {"als": Als, "popular": Popular}
+
+
+def configured(name: str, settings: Mapping[str, Any]) -> Algorithm:
+    if name not in ALGORITHMS:
+        raise InvalidInput(f"there is no model called {name!r}: choose from {', '.join(ALGORITHMS)}")
+    with validating(f"the settings of {name} ({', '.join(ALGORITHMS[name].model_fields) or 'it has none'})"):
+        return ALGORITHMS[name].model_validate(settings)
+
+
+def fit(name: str, settings: Mapping[str, Any], dataset: Dataset, progress: Progress = silent) -> Model:
+    source, shape = configured(name, settings).fit(dataset, progress)
+    return Model(Head(dataset.encoding, {name: source}, best_sellers(dataset)), {name: shape})

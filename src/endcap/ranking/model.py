@@ -1,0 +1,47 @@
+"""A trained model, and its two halves: the head, which a router holds, and the shapes, which shards split."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from endcap.compute import Array
+from endcap.data.encoding import Encoding
+from endcap.ranking.factors import Factors
+from endcap.ranking.fold_in import FoldIn
+from endcap.ranking.priors import Priors
+from endcap.ranking.shape import Shape
+
+SHAPES: dict[str, type[Shape]] = {shape.kind: shape for shape in (Factors, Priors)}
+Shapes = Mapping[str, Shape]
+"""Each source's shape by name, whole or one shard's part."""
+
+
+class Source(BaseModel, frozen=True):
+    """How to turn a customer into a query for a shape, and what to call the products that it finds."""
+
+    reason: str
+    fold_in: FoldIn | None = None
+    """Makes the query for `Factors`. `Priors` need none."""
+
+    @property
+    def width(self) -> int:
+        return len(self.fold_in.spectrum) if self.fold_in else 0
+
+
+@dataclass(frozen=True)
+class Head:
+    encoding: Encoding
+    sources: Mapping[str, Source]
+    """In order of preference: each fills what those before it left of a list."""
+    best_sellers: Priors
+    """The last resort. It is in the head so that there is an answer when no shard gives one."""
+
+
+@dataclass(frozen=True)
+class Model:
+    head: Head
+    shapes: Shapes
+
+    def slice(self, products: Array) -> Shapes:
+        return {name: shape.take(products) for name, shape in self.shapes.items()}
