@@ -1,0 +1,38 @@
+"""The options that several commands take."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from endcap.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from endcap.runtime.settings import Settings
+    from endcap.store.store import Store
+
+Data = Annotated[str | None, Option(metavar="DIR|s3://…", help="The store.", show_default="./endcap-data")]
+Server = Annotated[str | None, Option(metavar="HOST:PORT", help="Ask a running service instead of the store.")]
+Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
+Alias = Annotated[str, Option(help="The name that a model is served under.")]
+Length = Annotated[int, Option("-n", help="How many products in a list.")]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Fix a setting of the model.")]
+
+
+def open_store(data: str | None) -> tuple[Store, Settings]:
+    from endcap.runtime.settings import load
+
+    settings = load(data=data)  # first, because it limits the threads of libraries that are imported later
+
+    from endcap.store.store import Store
+
+    return Store(settings.data, settings.tenant), settings
+
+
+def assigned(assignments: list[str] | None) -> dict[str, str]:
+    """`--set` as a mapping. The model's settings class gives the values their types."""
+    for assignment in assignments or ():
+        if "=" not in assignment:
+            raise InvalidInput(f"--set takes KEY=VALUE, such as factors=64, not {assignment!r}")
+    return dict(assignment.split("=", 1) for assignment in assignments or ())

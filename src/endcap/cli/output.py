@@ -1,0 +1,49 @@
+"""What commands print. Users' text is never read as markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from endcap.progress import Progress
+
+
+def emit(value: Any) -> None:
+    print(json.dumps(value, ensure_ascii=False))
+
+
+def note(text: str) -> None:
+    """Say something beside the result."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    grid = Table(*header, box=None, pad_edge=False, show_header=any(header))
+    for column in grid.columns:
+        column.overflow = "fold"
+    for row in rows:
+        grid.add_row(*map(_cell, row))
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400).print(grid)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """A bar on standard error, if that is a terminal."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (bars.SpinnerColumn(), "{task.description}", bars.BarColumn(), bars.TimeElapsedColumn())
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("starting", total=1.001)  # a task that reaches its total stops its clock
+        yield lambda activity, done: bar.update(task, description=activity, completed=done)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    text = f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
+    return text if text.isprintable() else repr(text)[1:-1]

@@ -1,0 +1,86 @@
+"""Endcap without a store or a server: a frame in, a fitted model, a frame of recommendations out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
+
+from endcap import defaults, limits
+from endcap.data.columns import ID
+from endcap.data.dataset import Dataset
+from endcap.data.events import as_events
+from endcap.data.products import SCHEMA, as_products
+from endcap.errors import InvalidInput
+from endcap.evaluation.results import Evaluation
+from endcap.ranking import path
+from endcap.ranking.customers import Customers
+from endcap.ranking.model import Model
+from endcap.training.recipe import Recipe
+from endcap.training.study import Study
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Frame: TypeAlias = "pl.DataFrame | pd.DataFrame"
+
+
+@dataclass(frozen=True)
+class Recommender:
+    """What `fit` returns."""
+
+    settings: dict[str, Any]
+    """Every setting of the model, as fixed or tuned."""
+    evaluation: Evaluation | None
+    """The scores on the newest events, unless there was no tuning or too little data."""
+    model: Model = field(repr=False)
+    _dataset: Dataset = field(repr=False)
+    _pandas: bool = field(repr=False)
+
+    def recommend(self, customers: Iterable[str | int] | str | int | None = None, n: int = defaults.LIST_LENGTH) -> Any:
+        """Lists for these customers, or for all, in the kind of frame that `fit` was given.
+
+        The columns are customer_id, rank (from 1), product_id, score and reason. Ids are text.
+        """
+        limits.check_list_length(n)
+        ids = self._dataset.customers.names if customers is None else _ids(customers)
+        histories = self._dataset.histories.take(self._dataset.customers.find(ids)).newest(limits.HISTORY_LENGTH)
+        lists = path.recommend(self.model, Customers.of(self.model.head, histories, self.model.shapes), n)
+        table = lists.table(ids, self.model.head)
+        return table.to_pandas() if self._pandas else table
+
+
+def fit(
+    events: Frame,
+    products: Frame | None = None,
+    *,
+    model: str = defaults.MODEL,
+    tune: bool = True,
+    weights: Mapping[str, float] | None = None,
+    **settings: Any,
+) -> Recommender:
+    """Train as `endcap train` does, on pandas or Polars frames with the columns that `endcap import` takes.
+
+    `settings` are the model's own, such as `factors=64`, and are not tuned. `weights` are by event type.
+    """
+    recipe = Recipe(model=model, settings=settings, tune=tune, weights=defaults.WEIGHTS | dict(weights or {}))
+    log = as_events(_polars(events)).unique("key", keep="first").with_columns(import_id=pl.lit("frame"))
+    catalogue = pl.DataFrame(schema=SCHEMA) if products is None else as_products(_polars(products))
+    study = Study(recipe, lambda: Dataset.of(log.lazy(), catalogue.lazy(), recipe.weights), memory={})
+    evaluation = study.evaluate() if tune else None
+    return Recommender(study.tune(), evaluation, study.fit(), study.dataset, not isinstance(events, pl.DataFrame))
+
+
+def _polars(frame: Frame) -> pl.DataFrame:
+    try:
+        return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"expected a pandas or Polars DataFrame whose columns each have one type: {error}") from None
+
+
+def _ids(customers: Iterable[str | int] | str | int) -> pl.Series:
+    listed = [customers] if isinstance(customers, str) or not isinstance(customers, Iterable) else list(customers)
+    given = pl.Series(listed, strict=False, dtype=None if listed else pl.String)
+    return given.to_frame("id").select(ID.parse(pl.col("id"), given.dtype)).to_series().unique(maintain_order=True)

@@ -1,0 +1,1 @@
+"""What every service shares: settings, gRPC set-up, logs, metrics and jobs."""

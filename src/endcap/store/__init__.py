@@ -1,0 +1,1 @@
+"""Where state lives: the lake, model versions, promotions and Redis."""

@@ -1,0 +1,66 @@
+"""A model as named files: plain arrays, Parquet and JSON. The store and the wire both carry these."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from endcap.data.encoding import Encoding
+from endcap.data.ids import Ids
+from endcap.ranking.model import SHAPES, Head, Shapes, Source
+from endcap.ranking.priors import Priors
+from endcap.ranking.shape import Shape
+
+Files = dict[str, bytes]
+HEAD = "head/"
+
+
+class _Description(BaseModel):
+    weights: Mapping[str, float]
+    has_purchases: bool
+    sources: Mapping[str, Source]
+
+
+def head_files(head: Head) -> Files:
+    encoding = head.encoding
+    description = _Description(weights=encoding.weights, has_purchases=encoding.has_purchases, sources=head.sources)
+    names = io.BytesIO()
+    encoding.products.names.to_frame("product_id").write_parquet(names)
+    return {
+        "head/head.json": description.model_dump_json(indent=2).encode(),
+        "head/products.parquet": names.getvalue(),
+        **_array_files("head/best-sellers", head.best_sellers),
+    }
+
+
+def read_head(folder: Path) -> Head:
+    description = _Description.model_validate_json((folder / "head/head.json").read_bytes())
+    products = Ids(pl.read_parquet(folder / "head/products.parquet", glob=False).to_series())
+    encoding = Encoding(products, description.weights, description.has_purchases)
+    return Head(encoding, description.sources, Priors.from_arrays(_arrays(folder / "head/best-sellers")))
+
+
+def shape_files(shapes: Shapes) -> Files:
+    parts = (_array_files(f"shapes/{name}/{shape.kind}", shape) for name, shape in shapes.items())
+    return {name: content for part in parts for name, content in part.items()}
+
+
+def read_shapes(folder: Path) -> Shapes:
+    return {path.parent.name: SHAPES[path.name].from_arrays(_arrays(path)) for path in folder.glob("shapes/*/*")}
+
+
+def _array_files(folder: str, shape: Shape) -> Files:
+    files = {}
+    for name, array in shape.arrays().items():
+        content = io.BytesIO()
+        np.save(content, array, allow_pickle=False)
+        files[f"{folder}/{name}.npy"] = content.getvalue()
+    return files
+
+
+def _arrays(folder: Path) -> dict[str, np.ndarray]:
+    # Copy-on-write, because numba would compile every kernel again for read-only arrays.
+    return {path.stem: np.asarray(np.load(path, mmap_mode="c")) for path in folder.glob("*.npy")}

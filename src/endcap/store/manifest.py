@@ -1,0 +1,40 @@
+"""What is recorded about a model version."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from endcap.evaluation.results import Evaluation
+
+FORMAT = 1
+
+
+class Snapshot(BaseModel, frozen=True):
+    """The lake at one moment: a commit of each table."""
+
+    events: int
+    products: int
+
+
+class Manifest(BaseModel, frozen=True):
+    format: int = FORMAT
+    version: str
+    created_at: datetime
+    model: str
+    settings: dict[str, Any]
+    snapshot: Snapshot
+    events: int
+    customers: int
+    products: int
+    evaluation: Evaluation | None
+    buckets: int
+    checksums: dict[str, str] = {}
+    """The SHA-256 of every file but the buckets."""
+
+
+class Verdict(BaseModel, frozen=True):
+    """Whether a version may go live, and why."""
+
+    passed: bool
+    reason: str

@@ -1,0 +1,66 @@
+"""A stored version, opened: its model, its customers, and their lists without any server."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from endcap import limits
+from endcap.data import activity
+from endcap.data.ids import Ids
+from endcap.ranking import path
+from endcap.ranking.customers import Customers
+from endcap.ranking.model import Model
+from endcap.store import buckets, layout
+from endcap.store.manifest import Manifest
+from endcap.store.store import Store
+
+
+class Published:
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self._store, self.manifest = store, manifest
+
+    @cached_property
+    def model(self) -> Model:
+        """Checked and memory-mapped. From S3 it goes through files that are deleted while still mapped."""
+        local = (self._store.versions.location / self.manifest.version).folder
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = local or Path(scratch)
+            for name in self.manifest.checksums:
+                content = self._store.versions.read(self.manifest, name)
+                if not local:
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / name).write_bytes(content)
+            return Model(layout.read_head(folder), layout.read_shapes(folder))
+
+    def bucket(self, number: int) -> dict[str, bytes]:
+        """The rows of one bucket, by customer."""
+        name = buckets.name(number)
+        return buckets.read(self._store.versions.read(self.manifest, name), f"{name} of {self.manifest.version}")
+
+    def recommendations(self, customer_ids: pl.Series | None, n: int) -> Iterator[pl.DataFrame]:
+        """Tables of lists for these customers, or for all, in view of events that came after the training."""
+        limits.check_list_length(n)
+        newer = self._store.lake.arrivals(after=self.manifest.snapshot.events)
+        newer_events = newer.drop_nulls("customer_id").select("customer_id", *activity.columns()).collect()
+        named = (newer_events["customer_id"] if customer_ids is None else customer_ids).unique()
+        places = buckets.of(named, self.manifest.buckets)
+        for number in range(self.manifest.buckets) if customer_ids is None else np.unique(places):
+            rows, members = self.bucket(number), named.filter(places == number)
+            everyone = pl.Series(list(rows) if customer_ids is None else [], dtype=pl.String)
+            ids = Ids.of(members, everyone)
+            self._catch_up(rows, newer_events.filter(pl.col("customer_id").is_in(members.implode())))
+            customers = Customers.from_rows(self.model.head, [rows.get(name) for name in ids.names])
+            yield path.recommend(self.model, customers, n).table(ids.names, self.model.head)
+
+    def _catch_up(self, rows: dict[str, bytes], events: pl.DataFrame) -> None:
+        if events.is_empty():
+            return
+        head, ids = self.model.head, Ids.of(events["customer_id"])
+        later = head.encoding.histories(len(ids), ids.find(events["customer_id"]), activity.records(events))
+        known = Customers.from_rows(head, [rows.get(name) for name in ids.names])
+        current = Customers.of(head, known.histories.joined(later), self.model.shapes)
+        rows.update((name, current.row(index)) for index, name in enumerate(ids.names))

@@ -1,0 +1,67 @@
+"""Everything that one tenant keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from endcap import defaults, limits
+from endcap.errors import NotFound, NotReady
+from endcap.store.location import Location
+from endcap.store.manifest import Manifest
+from endcap.store.promotions import Promotions
+from endcap.store.versions import Versions
+
+if TYPE_CHECKING:
+    from endcap.store.lake import Lake
+
+_WORK_LIFETIME = timedelta(days=7)
+
+
+class Store:
+    def __init__(self, url: str, tenant: str = defaults.TENANT) -> None:
+        limits.check_name("tenant", tenant)
+        self.url = url
+        self._root = Location(url) / tenant
+        self.versions = Versions(self._root / "models")
+        self.promotions = Promotions(self._root / "promotions")
+        self.work = self._root / "work"
+        """The results of finished training steps."""
+
+    @cached_property
+    def lake(self) -> Lake:
+        from endcap.store.lake import Lake  # Polars and deltalake are slow to import
+
+        return Lake(self._root / "lake")
+
+    def promoted(self, alias: str) -> Manifest:
+        if versions := self.promotions.versions(alias):
+            return self.versions.manifest(versions[0])
+        if others := self.promotions.aliases():
+            raise NotFound(f"no model is published as {alias!r}, only as: {', '.join(others)}")
+        raise NotReady(f"no model is published in {self.url}: run `endcap train` first")
+
+    def promote(self, version: str, alias: str) -> None:
+        manifest = self.versions.manifest(version)
+        for name in manifest.checksums:
+            self.versions.read(manifest, name)
+        self.promotions.change(alias, lambda versions: [version, *(v for v in versions if v != version)])
+
+    def roll_back(self, alias: str) -> str:
+        """Return to the version before, and name it."""
+
+        def earlier(versions: list[str]) -> list[str]:
+            if kept := [version for version in versions[1:] if self.versions.find(version)]:
+                return kept
+            raise NotReady(f"{alias!r} has no earlier version to return to: see `endcap models list`")
+
+        return self.promotions.change(alias, earlier)[0]
+
+    def prune(self, keep: int, in_use: Collection[str] = ()) -> None:
+        """Keep the newest versions, those in use, and each alias's current and previous one."""
+        promoted = {version for versions in self.promotions.aliases().values() for version in versions[:2]}
+        self.versions.prune(keep, promoted.union(in_use))
+        stale = datetime.now(UTC) - _WORK_LIFETIME
+        self.work.delete(name for name, written in self.work.names().items() if written < stale)

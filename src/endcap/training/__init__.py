@@ -1,0 +1,1 @@
+"""The steps from a snapshot of the lake to a published version."""

@@ -1,0 +1,19 @@
+"""Whether a version may go live."""
+
+import numpy as np
+
+from endcap.evaluation.results import Evaluation
+from endcap.ranking.model import Model
+from endcap.store.manifest import Verdict
+
+
+def judge(model: Model, evaluation: Evaluation | None) -> Verdict:
+    if not all(np.isfinite(array).all() for shape in model.shapes.values() for array in shape.arrays().values()):
+        return Verdict(passed=False, reason="its parameters are not finite")
+    if evaluation is None:
+        return Verdict(passed=True, reason="checked for sanity only, with no hold-out")
+    if evaluation.gain < -evaluation.margin:
+        return Verdict(passed=False, reason="clearly worse than best sellers on the hold-out")
+    if evaluation.gain > evaluation.margin:
+        return Verdict(passed=True, reason="clearly better than best sellers on the hold-out")
+    return Verdict(passed=True, reason="level with best sellers on the hold-out, within chance")

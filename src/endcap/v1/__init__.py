@@ -1,0 +1,1 @@
+"""Generated from protos/endcap/v1 by `make stubs`."""
