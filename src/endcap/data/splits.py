@@ -1,12 +1,45 @@
-"""Hold events back, to see whether a model fitted on the rest would have foreseen them."""
+"""Hold events back, to see whether a model fitted on the rest would have foreseen them.
 
-from dataclasses import dataclass
+To add a way of splitting, write a function that marks the events to hold back, and name it in `SPLITS`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from endcap.compute import Array, sparse
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
+from endcap.errors import InvalidInput
+
+
+def by_time(dataset: Dataset, share: float) -> Array:
+    """The newest `share` of the events, with all others of their first moment. Without times, `at_random`."""
+    return _last(dataset.histories.events["time"], share) if dataset.span_days else at_random(dataset, share)
+
+
+def by_customer(dataset: Dataset, share: float) -> Array:
+    """Each customer's newest `share` of events, rounded up to whole moments, but never their first moment."""
+    if not dataset.span_days:
+        raise InvalidInput("splitting by customer needs events with a timestamp: use the random split")
+    histories = dataset.histories
+    times, owners = histories.events["time"], histories.owners
+    ascending = times[np.lexsort((times, owners))]
+    start, stop = histories.indptr[owners], histories.indptr[owners + 1]
+    cut = ascending[stop - np.ceil(share * (stop - start) - 1e-9).astype(np.int64).clip(min=1)]
+    return np.asarray((times >= cut) & (times > ascending[start]) & (owners < len(dataset.customers)))
+
+
+def at_random(dataset: Dataset, share: float) -> Array:
+    """A `share` of the events, the same every time. A customer's events with one product stay together."""
+    events = dataset.histories.events
+    pairs = dataset.histories.owners << 32 | events["product"]
+    return _last(events["key"][np.searchsorted(pairs, pairs)], share)  # keys are hashes
+
+
+SPLITS: dict[str, Callable[[Dataset, float], Array]] = {"time": by_time, "customer": by_customer, "random": at_random}
 
 
 @dataclass(frozen=True)
@@ -16,28 +49,36 @@ class Split:
     """The rows of `past` that have something to foresee."""
     truth: Sparse
     """What each of them then took for the first time, among products that someone had taken before."""
+    taken: Array
+    """For each row of `past`, how many products it has taken."""
+    takers: Array
+    """For each product, how many rows of `past` have taken it."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, past: Array, future: Array) -> Self:
+        """From two masks over the events."""
+        earlier = dataset.where(past)
+        before, after = earlier.histories.strengths(), dataset.histories.where(future).strengths()
+        owners = sparse.row_of_each(after.indptr)
+        taken, takers = before.lengths, np.bincount(before.columns, minlength=len(dataset.products))
+        known = (owners < len(dataset.customers)) & (taken[owners] > 0) & (takers[after.columns] > 0)
+        old, pairs = np.append(_pairs(before), np.iinfo(np.int64).max), _pairs(after)
+        truth = after.where(known & (old[np.searchsorted(old, pairs)] != pairs))
+        customers = np.flatnonzero(truth.lengths)
+        return cls(earlier, customers, truth.take(customers), taken, takers)
+
+    def sampled(self, limit: int) -> Self:
+        """With at most `limit` customers, the same ones every time."""
+        if len(self.customers) <= limit:
+            return self
+        rows = np.sort(np.random.default_rng(0).choice(len(self.customers), limit, replace=False))
+        return replace(self, customers=self.customers[rows], truth=self.truth.take(rows))
 
 
-def by_time(dataset: Dataset, share: float) -> Split:
-    """Hold back the newest `share` of the events. If they have no times, hold back a share at random."""
-    order = dataset.histories.events["time" if dataset.span_days else "key"]  # keys are hashes
-    if not len(order):
-        return held_back(dataset, np.zeros(0, bool))
-    return held_back(dataset, order >= np.quantile(order, 1 - share, method="higher"))
-
-
-def held_back(dataset: Dataset, future: Array) -> Split:
-    """Split at the events that `future` marks."""
-    past = dataset.where(~future)
-    before, after = past.histories.strengths(), dataset.histories.where(future).strengths()
-    owners = sparse.row_of_each(after.indptr)
-    known = (owners < len(dataset.customers)) & (before.lengths > 0)[owners]
-    known &= np.bincount(before.columns, minlength=len(dataset.products))[after.columns] > 0
-    earlier = np.append(_pairs(before), np.iinfo(np.int64).max)
-    pairs = _pairs(after)
-    truth = after.where(known & (earlier[np.searchsorted(earlier, pairs)] != pairs))
-    customers = np.flatnonzero(truth.lengths)
-    return Split(past, customers, truth.take(customers))
+def _last(order: Array, share: float) -> Array:
+    """The `share` that come last in `order`, and any that tie with them."""
+    first = int(len(order) * (1 - share) + 0.5)
+    return order >= np.partition(order, first)[first] if first < len(order) else np.zeros(len(order), bool)
 
 
 def _pairs(matrix: Sparse) -> Array:

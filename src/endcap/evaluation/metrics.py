@@ -1,60 +1,93 @@
-"""How good lists are. Each function gives one value from 0 to 1 for each customer."""
+"""How good recommendations are. Every metric runs from 0 to 1.
+
+To add one, write a function that gives a value for each customer, and name it in `AT_K` or `WHOLE`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from endcap.compute import Array
-from endcap.compute.kernels import kernel
-from endcap.compute.sparse import Sparse
+from endcap.evaluation.places import Places
 
 
-def ndcg(hit: Array, wanted: Array) -> Array:
-    discounts = 1 / np.log2(np.arange(hit.shape[1]) + 2)
-    ideal = discounts.cumsum()[np.minimum(wanted, hit.shape[1]) - 1]
-    result: Array = (hit * discounts).cumsum(axis=1)[:, -1] / ideal
-    return result
+@dataclass(frozen=True)
+class Shown:
+    """Lists of k products, a row for each customer, and how they turned out."""
+
+    products: Array
+    """-1 pads a short list."""
+    hit: Array
+    """Whether the customer went on to take each."""
+    wanted: Array
+    """How many products each customer went on to take."""
+    takers: Array
+    """For each product of the catalogue, how many customers had taken it before."""
+    population: int
+    """How many customers had taken anything before."""
+
+    @property
+    def ranks(self) -> Array:
+        return np.arange(1, self.hit.shape[1] + 1)
+
+    @property
+    def possible(self) -> Array:
+        """The hits that a perfect list would have."""
+        return np.asarray(np.minimum(self.wanted, self.hit.shape[1]))
 
 
-def precision(hit: Array, wanted: Array) -> Array:
-    result: Array = hit.mean(axis=1)
-    return result
+def ndcg(shown: Shown) -> Array:
+    discounts = 1 / np.log2(shown.ranks + 1)
+    # Summed in the same order as the ideal, so that a perfect list gets exactly 1.
+    return np.asarray((shown.hit * discounts).cumsum(axis=1)[:, -1] / discounts.cumsum()[shown.possible - 1])
 
 
-def recall(hit: Array, wanted: Array) -> Array:
-    result: Array = hit.sum(axis=1) / wanted
-    return result
+def precision(shown: Shown) -> Array:
+    return np.asarray(shown.hit.mean(axis=1))
 
 
-AT_K = {"ndcg": ndcg, "precision": precision, "recall": recall}
+def recall(shown: Shown) -> Array:
+    return np.asarray(shown.hit.sum(axis=1) / shown.wanted)
 
 
-@kernel
-def hits(lists: Array, truth: Sparse) -> Array:
-    """Whether each listed product is one that its customer went on to take."""
-    found = np.zeros(lists.shape, np.bool_)
-    for row in range(len(lists)):
-        wanted = truth.columns[truth.indptr[row] : truth.indptr[row + 1]]
-        for rank in range(lists.shape[1]):
-            for product in wanted:
-                found[row, rank] |= product == lists[row, rank]
-    return found
+def average_precision(shown: Shown) -> Array:
+    return np.asarray((shown.hit * shown.hit.cumsum(axis=1) / shown.ranks).sum(axis=1) / shown.possible)
 
 
-@kernel
-def auc(scores: Array, truth: Sparse, known: Sparse) -> Array:
-    """The chance that a product in `truth` outscores another of the whole catalogue, a tie counting half.
+def reciprocal_rank(shown: Shown) -> Array:
+    return np.asarray((shown.hit / shown.ranks).max(axis=1))
 
-    Products in `known`, which the customer had taken before, are neither. `scores` is overwritten.
-    """
-    result = np.empty(len(scores))
-    for row in range(len(scores)):
-        values, wanted = scores[row], truth.columns[truth.indptr[row] : truth.indptr[row + 1]]
-        positives = values[wanted]
-        values[wanted] = np.inf
-        values[known.columns[known.indptr[row] : known.indptr[row + 1]]] = np.inf
-        negatives = len(values) - len(wanted) - (known.indptr[row + 1] - known.indptr[row])
-        halves = 0
-        for positive in positives:
-            for product in range(len(values)):
-                halves += (values[product] < positive) + (values[product] <= positive)
-        result[row] = halves / (2 * negatives * len(wanted)) if negatives else 0.5
-    return result
+
+def novelty(shown: Shown) -> Array:
+    """Mean self-information, log(population / takers), over that of a product with one taker or none."""
+    listed = shown.products >= 0
+    surprise = np.log(shown.population / shown.takers[shown.products].clip(min=1)) / np.log(max(shown.population, 2))
+    return np.asarray((surprise * listed).sum(axis=1) / listed.sum(axis=1).clip(min=1))
+
+
+def auc(places: Places) -> Array:
+    return np.asarray(np.add.reduceat(places.auc, places.indptr[:-1]) / np.diff(places.indptr))
+
+
+def whole_reciprocal_rank(places: Places) -> Array:
+    return np.asarray(1 / np.minimum.reduceat(places.ranks, places.indptr[:-1]))
+
+
+AT_K: dict[str, Callable[[Shown], Array]] = {
+    "ndcg": ndcg,
+    "precision": precision,
+    "recall": recall,
+    "map": average_precision,
+    "mrr": reciprocal_rank,
+    "novelty": novelty,
+}
+"""These need only a list."""
+WHOLE: dict[str, Callable[[Places], Array]] = {"auc": auc, "mrr_all": whole_reciprocal_rank}
+"""These need a score for every product."""
+
+
+def label(metric: str, k: int) -> str:
+    """How a metric is written for people, such as NDCG@10."""
+    word = " ".join(part.upper() if part in {"ndcg", "map", "mrr", "auc"} else part for part in metric.split("_"))
+    return word if metric in WHOLE else f"{word}@{k}"

@@ -9,7 +9,8 @@ class Scores(BaseModel, frozen=True):
     ndcg: float
     precision: float
     recall: float
-    auc: float
+    auc: float | None = None
+    """Absent for a model that does not score every product."""
 
 
 class Evaluation(BaseModel, frozen=True):

@@ -1,7 +1,13 @@
-"""Search for the settings that do best on a validation split."""
+"""Search for the settings that do best on the validation slice.
 
-from collections.abc import Callable, Mapping
+A search depends on nothing but what its trials found, so it resumes by replaying the trials that it had finished.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any
+
+from pydantic import BaseModel
 
 from endcap import models
 from endcap.data.dataset import Dataset
@@ -9,28 +15,46 @@ from endcap.data.dataset import Dataset
 Settings = dict[str, Any]
 
 
-def search(
-    name: str, fixed: Mapping[str, Any], dataset: Dataset, trials: int, score: Callable[[int, Settings], float]
-) -> Settings:
-    """The best of the defaults and `trials` − 1 seeded suggestions, leaving the `fixed` settings alone.
+class Trial(BaseModel, frozen=True):
+    settings: Settings
+    spread: dict[str, float]
+    """Of the metric over customers, as `statistics.spread` gives it."""
+    seconds: float
 
-    `score` gets the trial's number and settings. The same scores always lead to the same suggestions, so a
-    search resumes by replaying the scores that it had.
+    @property
+    def score(self) -> float:
+        return self.spread["mean"]
+
+
+Attempt = Callable[[int, Settings], Trial]
+"""Tries the settings of the trial with this number, from 0."""
+
+
+def combinations(fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> list[Settings]:
+    return [{**fixed, **dict(zip(grid, values, strict=True))} for values in product(*grid.values())]
+
+
+def adaptive(
+    name: str, fixed: Mapping[str, Any], dataset: Dataset, attempt: Attempt, trials: int, seconds: float | None = None
+) -> list[Trial]:
+    """Try the defaults, then seeded suggestions, until there have been `trials` or they have taken `seconds`.
+
+    The `fixed` settings are left alone. If there are no others to search, nothing is tried.
     """
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=max(2, trials // 3))
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    tried: list[tuple[float, Settings]] = []
+    tried: list[Trial] = []
     for number in range(1, trials):
-        trial = study.ask()
-        models.ALGORITHMS[name].suggest(trial, dataset)
-        if trial.params.keys() <= fixed.keys():
+        question = study.ask()
+        models.ALGORITHMS[name].suggest(question, dataset)
+        if question.params.keys() <= fixed.keys():
             break
-        settings = {**trial.params, **fixed}
-        tried.append((score(number - 1, settings), settings))
-        study.tell(trial, tried[-1][0])
-    if tried:
-        tried.insert(0, (score(trials - 1, dict(fixed)), dict(fixed)))
-    return max(tried, key=lambda entry: entry[0], default=(0, dict(fixed)))[1]
+        tried = tried or [attempt(0, dict(fixed))]
+        if seconds is not None and sum(trial.seconds for trial in tried) >= seconds:
+            break
+        tried.append(attempt(number, {**question.params, **fixed}))
+        study.tell(question, tried[-1].score)
+    return tried

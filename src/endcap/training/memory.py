@@ -16,7 +16,9 @@ class Memory(UserDict[str, Any]):
 
     def __init__(self, store: Store, recipe: Recipe, snapshot: Snapshot) -> None:
         super().__init__()
-        identity = json.dumps([recipe.model_dump(), snapshot.model_dump(), version("endcap")], sort_keys=True)
+        identity = json.dumps(
+            [recipe.model_dump(mode="json"), snapshot.model_dump(), version("endcap")], sort_keys=True
+        )
         self._folder = store.work / sha256(identity.encode()).hexdigest()[:24]
         for name in self._folder.names():
             if name.endswith(".json") and (content := self._folder.read(name)):

@@ -1,16 +1,27 @@
-"""What to train."""
+"""What to train, and how to choose and judge its settings."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from endcap import defaults
+from endcap import defaults, limits
+from endcap.data.holdout import Holdout
+from endcap.data.prefilter import Prefilter
 
 
-class Recipe(BaseModel, frozen=True):
+class Recipe(BaseModel, frozen=True, extra="forbid"):
     model: str = defaults.MODEL
     settings: dict[str, Any] = {}
     """These are fixed. Tuning chooses the rest."""
     tune: bool = True
-    trials: int = defaults.TRIALS
+    trials: int = Field(defaults.TRIALS, ge=1)
+    seconds: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """The adaptive search starts no trial once its trials have taken this long."""
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Every combination of these is tried, in place of the adaptive search."""
+    metric: str = defaults.METRIC
+    """What the search makes as high as it can."""
+    k: int = Field(defaults.LIST_LENGTH, ge=1, le=limits.LIST_LENGTH)
+    holdout: Holdout = Holdout()
+    prefilter: Prefilter = Prefilter()
     weights: dict[str, float] = defaults.WEIGHTS

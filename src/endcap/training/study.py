@@ -1,23 +1,23 @@
-"""Tune, evaluate and fit one recipe on one data set.
+"""Tune, evaluate and fit one recipe on one data set."""
 
-The newest 5% of the events are the test slice, which is scored once. Settings are chosen on the 5% before it.
-"""
-
+import json
+import time
 from collections.abc import Callable, MutableMapping
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 from endcap import models
-from endcap.data import splits
 from endcap.data.dataset import Dataset
-from endcap.evaluation import scoring, tuning
+from endcap.data.holdout import Slice, Slices
+from endcap.errors import InvalidInput
+from endcap.evaluation import metrics, scoring, statistics, tuning
 from endcap.evaluation.results import Evaluation
+from endcap.evaluation.scoring import Scored
+from endcap.evaluation.tuning import Settings, Trial
 from endcap.progress import Progress, part, silent
 from endcap.ranking.model import Model
 from endcap.training.recipe import Recipe
-
-HELD_BACK = 0.05
-K = 10
 
 
 class Study:
@@ -26,55 +26,109 @@ class Study:
     def __init__(
         self, recipe: Recipe, load: Callable[[], Dataset], memory: MutableMapping[str, Any], progress: Progress = silent
     ) -> None:
-        models.configured(recipe.model, recipe.settings)
-        self._recipe, self._load, self._memory, self._progress = recipe, load, memory, progress
+        def read() -> Dataset:
+            progress("reading events", 0)
+            return load()
+
+        _check(recipe)
+        self.recipe, self._memory, self._progress = recipe, memory, progress
+        self.slices = Slices(read, recipe.holdout)
+        """Studies of the same data and hold-out may share one."""
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.slices.dataset
 
     @cached_property
-    def dataset(self) -> Dataset:
-        self._progress("reading events", 0)
-        return self._load()
+    def trials(self) -> list[Trial]:
+        """What tuning tried, in order. It tries nothing if the validation slice has too few customers."""
+        return [Trial(**trial) for trial in self._once("trials", self._search)] if self.recipe.tune else []
 
-    def tune(self) -> tuning.Settings:
-        """Every setting of the model, resolved."""
-        chosen = self._once("settings", self._search) if self._recipe.tune else self._recipe.settings
-        return models.configured(self._recipe.model, chosen).model_dump()
+    def tune(self) -> Settings:
+        """Every setting of the model, resolved. The earliest of the best trials wins."""
+        best = max(self.trials, key=lambda trial: trial.score, default=None)
+        return self._resolved(best.settings if best else self.recipe.settings)
 
     def evaluate(self) -> Evaluation | None:
         """The scores on the test slice, unless it has too few customers."""
-        result = self._once("evaluation", self._score_test)
+        result = self._once("evaluation", self._evaluate)
         return Evaluation.model_validate(result) if result else None
+
+    def score(self, depth: int = 0) -> Scored:
+        """Each customer's scores on the test slice. They are not remembered, since they name customers."""
+        return self._score(self.recipe.model, self.tune(), self.slices.test, "evaluating", depth=depth)
+
+    def baseline(self, depth: int = 0) -> Scored:
+        """The same for best sellers."""
+        return self._score("popular", {}, self.slices.test, "evaluating best sellers", depth=depth)
 
     def fit(self) -> Model:
         """On all the events."""
-        return models.fit(self._recipe.model, self.tune(), self.dataset, part(self._progress, "fitting"))
+        return self._fit(self.recipe.model, self.tune(), self.dataset, part(self._progress, "fitting"))
 
-    @cached_property
-    def _test(self) -> splits.Split:
-        return scoring.sampled(splits.by_time(self.dataset, HELD_BACK))
+    def _search(self) -> list[dict[str, Any]]:
+        recipe, validation = self.recipe, self.slices.validation
+        if validation.customers < scoring.MIN_CUSTOMERS:
+            if recipe.grid:
+                raise InvalidInput(f"a grid needs {scoring.MIN_CUSTOMERS} customers to validate on: hold back more")
+            return []
+        grid = tuning.combinations(recipe.settings, recipe.grid) if recipe.grid else []
 
-    def _search(self) -> tuning.Settings:
-        recipe = self._recipe
-        validation = scoring.sampled(splits.by_time(self._test.past, HELD_BACK))
-        if len(validation.customers) < scoring.MIN_CUSTOMERS:
-            return recipe.settings
+        def attempt(number: int, chosen: Settings) -> Trial:
+            settings = self._resolved(chosen)
+            name = sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+            count = len(grid) or recipe.trials
+            return Trial(**self._once(f"trial-{name}", lambda: self._try(settings, number, count).model_dump()))
 
-        def score(number: int, settings: tuning.Settings) -> float:
-            def measure() -> float:
-                progress = part(self._progress, "tuning", number, recipe.trials)
-                model = models.fit(recipe.model, settings, validation.past, progress)
-                return float(scoring.per_customer(model, validation, K, with_auc=False)["ndcg"].mean())
+        if grid:
+            tried = [attempt(number, settings) for number, settings in enumerate(grid)]
+        else:
+            past = recipe.prefilter(validation.past)
+            tried = tuning.adaptive(recipe.model, recipe.settings, past, attempt, recipe.trials, recipe.seconds)
+        return [trial.model_dump() for trial in tried]
 
-            return float(self._once(f"trial-{number}", measure))
+    def _try(self, settings: Settings, number: int, count: int) -> Trial:
+        recipe, start = self.recipe, time.perf_counter()
+        whole = recipe.metric in metrics.WHOLE
+        scored = self._score(recipe.model, settings, self.slices.validation, "tuning", number, count, whole=whole)
+        spread = statistics.spread(scored.values(recipe.metric))
+        return Trial(settings=settings, spread=spread, seconds=time.perf_counter() - start)
 
-        return tuning.search(recipe.model, recipe.settings, validation.past, recipe.trials, score)
-
-    def _score_test(self) -> dict[str, Any] | None:
-        if len(self._test.customers) < scoring.MIN_CUSTOMERS:
+    def _evaluate(self) -> dict[str, Any] | None:
+        if self.slices.test.customers < scoring.MIN_CUSTOMERS:
             return None
-        model = models.fit(self._recipe.model, self.tune(), self._test.past, part(self._progress, "evaluating"))
-        return scoring.compare(model, models.fit("popular", {}, self._test.past), self._test, K).model_dump()
+        return scoring.evaluation(self.score(), self.baseline(), self.recipe.k).model_dump()
+
+    def _score(
+        self, name: str, settings: Settings, held: Slice, activity: str, index: int = 0, count: int = 1, **options: Any
+    ) -> Scored:
+        """As part `index` of the `count` parts of `activity`."""
+        steps = held.holdout.replay
+
+        def fit(step: int, past: Dataset) -> Model:
+            return self._fit(name, settings, past, part(self._progress, activity, index * steps + step, count * steps))
+
+        return scoring.score(fit, held, self.recipe.k, **options)
+
+    def _fit(self, name: str, settings: Settings, dataset: Dataset, progress: Progress) -> Model:
+        return models.fit(name, settings, self.recipe.prefilter(dataset), progress)
+
+    def _resolved(self, settings: Settings) -> Settings:
+        return models.configured(self.recipe.model, settings).model_dump(mode="json")
 
     def _once(self, name: str, compute: Callable[[], Any]) -> Any:
         if name not in self._memory:
             self._memory[name] = compute()
         return self._memory[name]
+
+
+def _check(recipe: Recipe) -> None:
+    """Refuse a wrong recipe before any time is spent on it."""
+    if recipe.metric not in (names := [*metrics.AT_K, *metrics.WHOLE]):
+        raise InvalidInput(f"there is no metric called {recipe.metric!r}: choose from {', '.join(names)}")
+    if recipe.grid and not recipe.tune:
+        raise InvalidInput("a grid is a way to tune: leave it out, or turn tuning on")
+    if both := recipe.grid.keys() & recipe.settings.keys():
+        raise InvalidInput(f"{', '.join(sorted(both))} cannot be both fixed and in the grid")
+    for settings in tuning.combinations(recipe.settings, recipe.grid):
+        models.configured(recipe.model, settings)
