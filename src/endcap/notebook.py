@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import polars as pl
 
 from endcap import defaults, limits
+from endcap.data.augmentation import augmented
 from endcap.data.columns import ID
 from endcap.data.dataset import Dataset
 from endcap.data.events import as_events
 from endcap.data.products import SCHEMA, as_products
-from endcap.errors import InvalidInput
+from endcap.errors import InvalidInput, validating
+from endcap.evaluation.comparison import Comparison
 from endcap.evaluation.results import Evaluation
 from endcap.ranking import path
 from endcap.ranking.customers import Customers
 from endcap.ranking.model import Model
+from endcap.training import experiment
 from endcap.training.recipe import Recipe
 from endcap.training.study import Study
 
@@ -58,19 +61,68 @@ def fit(
     *,
     model: str = defaults.MODEL,
     tune: bool = True,
+    trials: int = defaults.TRIALS,
     weights: Mapping[str, float] | None = None,
+    prefilter: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> Recommender:
     """Train as `endcap train` does, on pandas or Polars frames with the columns that `endcap import` takes.
 
     `settings` are the model's own, such as `factors=64`, and are not tuned. `weights` are by event type.
+    `prefilter` may have `since` and `min_customers`.
     """
-    recipe = Recipe(model=model, settings=settings, tune=tune, weights=defaults.WEIGHTS | dict(weights or {}))
-    log = as_events(_polars(events)).unique("key", keep="first").with_columns(import_id=pl.lit("frame"))
-    catalogue = pl.DataFrame(schema=SCHEMA) if products is None else as_products(_polars(products))
-    study = Study(recipe, lambda: Dataset.of(log.lazy(), catalogue.lazy(), recipe.weights), memory={})
+    with validating("the options"):
+        recipe = Recipe(model=model, settings=settings, tune=tune, trials=trials, **_shared(weights, prefilter))
+    study = _study(recipe, events, _catalogue(products))
     evaluation = study.evaluate() if tune else None
     return Recommender(study.tune(), evaluation, study.fit(), study.dataset, not isinstance(events, pl.DataFrame))
+
+
+def evaluate(
+    events: Frame,
+    products: Frame | None = None,
+    *,
+    models: Iterable[str] | str = defaults.MODEL,
+    settings: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    weights: Mapping[str, float] | None = None,
+    prefilter: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Comparison:
+    """Compare models as `endcap evaluate` does.
+
+    The `options` are `tune`, `trials`, `seconds`, `metric`, `k`, and `holdout`, which may have `split`, `share`,
+    `replay` and `sample`.
+    """
+    if "model" in options:
+        raise InvalidInput("evaluate takes `models`, such as models=['als', 'popular']")
+    names = [models] if isinstance(models, str) else models
+    recipes = experiment.recipes(names, settings or {}, grid or {}, **_shared(weights, prefilter), **options)
+    catalogue = _catalogue(products)
+    return experiment.compare({name: _study(recipe, events, catalogue) for name, recipe in recipes.items()}, catalogue)
+
+
+def augment(events: Frame) -> Any:
+    """The checked events, with `customer_first`, `product_first`, `pair_first` and `share_earlier`."""
+    table = augmented(as_events(_polars(events))).drop("key")
+    return table if isinstance(events, pl.DataFrame) else table.to_pandas()
+
+
+def _shared(weights: Mapping[str, float] | None, prefilter: Mapping[str, Any] | None) -> dict[str, Any]:
+    by_type = {name.lower(): weight for name, weight in (weights or {}).items()}
+    return {"weights": defaults.WEIGHTS | by_type, "prefilter": prefilter or {}}
+
+
+def _study(recipe: Recipe, events: Frame, catalogue: pl.LazyFrame) -> Study:
+    def load() -> Dataset:
+        log = as_events(_polars(events)).unique("key", keep="first").with_columns(import_id=pl.lit("frame"))
+        return Dataset.of(log.lazy(), catalogue, recipe.weights)
+
+    return Study(recipe, load, memory={})
+
+
+def _catalogue(products: Frame | None) -> pl.LazyFrame:
+    return pl.LazyFrame(schema=SCHEMA) if products is None else as_products(_polars(products)).lazy()
 
 
 def _polars(frame: Frame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
 from endcap.data.splits import Split
 from endcap.errors import InvalidInput
-from endcap.evaluation import metrics, places, statistics
+from endcap.evaluation import groups, metrics, places, statistics
 from endcap.evaluation.results import Evaluation, Scores
 from endcap.ranking import path
 from endcap.ranking.customers import Customers
@@ -38,9 +38,11 @@ class Scored:
     def customers(self) -> pl.DataFrame:
         """A row for each, by id. One who has several turns gets their mean, so that the rows are independent."""
         means = pl.exclude("step", "history", "wanted").mean()
-        return self.turns.group_by("customer_id").agg(pl.first("history"), pl.sum("wanted"), means).sort("customer_id")
+        table = self.turns.group_by("customer_id").agg(pl.first("history"), pl.sum("wanted"), means).sort("customer_id")
+        return table.insert_column(1, groups.of(table["history"]))
 
     def values(self, metric: str) -> Array:
+        metrics.check(metric)
         if metric not in self.customers.columns:
             raise InvalidInput(f"{metric} needs a score for every product, which this model lacks: choose ndcg")
         return self.customers[metric].to_numpy()
@@ -62,7 +64,9 @@ def score(
 
 
 def evaluation(ours: Scored, best_sellers: Scored, k: int) -> Evaluation:
-    means = (Scores(**side.customers.drop("customer_id").mean().row(0, named=True)) for side in (ours, best_sellers))
+    means = (
+        Scores(**side.customers.drop("customer_id", "group").mean().row(0, named=True)) for side in (ours, best_sellers)
+    )
     margin = statistics.margin(ours.values("ndcg") - best_sellers.values("ndcg"))
     return Evaluation(k=k, customers=len(ours.customers), scores=next(means), best_sellers=next(means), margin=margin)
 

@@ -24,4 +24,4 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     k: int = Field(defaults.LIST_LENGTH, ge=1, le=limits.LIST_LENGTH)
     holdout: Holdout = Holdout()
     prefilter: Prefilter = Prefilter()
-    weights: dict[str, float] = defaults.WEIGHTS
+    weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = defaults.WEIGHTS

@@ -1,10 +1,10 @@
 """Tune, evaluate and fit one recipe on one data set."""
 
 import json
-import time
 from collections.abc import Callable, MutableMapping
 from functools import cached_property
 from hashlib import sha256
+from time import perf_counter
 from typing import Any
 
 from endcap import models
@@ -88,11 +88,11 @@ class Study:
         return [trial.model_dump() for trial in tried]
 
     def _try(self, settings: Settings, number: int, count: int) -> Trial:
-        recipe, start = self.recipe, time.perf_counter()
+        recipe, start = self.recipe, perf_counter()
         whole = recipe.metric in metrics.WHOLE
         scored = self._score(recipe.model, settings, self.slices.validation, "tuning", number, count, whole=whole)
         spread = statistics.spread(scored.values(recipe.metric))
-        return Trial(settings=settings, spread=spread, seconds=time.perf_counter() - start)
+        return Trial(settings=settings, spread=spread, seconds=perf_counter() - start)
 
     def _evaluate(self) -> dict[str, Any] | None:
         if self.slices.test.customers < scoring.MIN_CUSTOMERS:
@@ -124,8 +124,7 @@ class Study:
 
 def _check(recipe: Recipe) -> None:
     """Refuse a wrong recipe before any time is spent on it."""
-    if recipe.metric not in (names := [*metrics.AT_K, *metrics.WHOLE]):
-        raise InvalidInput(f"there is no metric called {recipe.metric!r}: choose from {', '.join(names)}")
+    metrics.check(recipe.metric)
     if recipe.grid and not recipe.tune:
         raise InvalidInput("a grid is a way to tune: leave it out, or turn tuning on")
     if both := recipe.grid.keys() & recipe.settings.keys():

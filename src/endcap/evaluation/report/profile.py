@@ -1,0 +1,66 @@
+"""What the data looks like, and where it was cut."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from endcap.compute import Array
+from endcap.data.dataset import Dataset
+from endcap.data.histories import DAY
+from endcap.data.holdout import Slices
+from endcap.data.prefilter import Prefilter
+from endcap.errors import InvalidInput
+from endcap.evaluation import groups
+
+_BINS = 60
+
+
+def parts(slices: Slices) -> dict[str, Dataset]:
+    held = {"validation": slices.validation, "test": slices.test}
+    return {"training": slices.validation.past} | {name: part.dataset.where(part.held) for name, part in held.items()}
+
+
+def table(parts: Mapping[str, Dataset], prefilter: Prefilter) -> dict[str, dict[str, Any]]:
+    """Each part's size and period."""
+    rows = {name: _described(part) for name, part in parts.items()}
+    if prefilter == Prefilter():
+        return rows
+    try:
+        filtered = prefilter(parts["training"])
+    except InvalidInput:  # `since` may fall within the validation slice
+        return rows
+    return {"training": rows["training"], "training, filtered": _described(filtered)} | rows
+
+
+def timeline(parts: Mapping[str, Dataset]) -> tuple[Array, dict[str, Array]] | None:
+    """The edges of equal periods, and each part's events in them, unless there are no times."""
+    training = parts["training"]
+    if not training.span_days:
+        return None
+    end = max(part.now for part in parts.values())
+    edges = np.linspace(training.now - training.span_days * DAY, end, _BINS + 1)
+    counts = {name: np.histogram(part.histories.events["time"], edges)[0] for name, part in parts.items()}
+    return edges.astype("datetime64[s]"), counts
+
+
+def by_group(dataset: Dataset) -> tuple[Array, Array]:
+    """The pairs of a customer and a product that each group of customers accounts for, and each of products."""
+    pairs = dataset.histories.strengths()
+    customers, products = (
+        np.bincount(groups.index(counts), counts, len(groups.NAMES))
+        for counts in (pairs.lengths, np.bincount(pairs.columns))
+    )
+    return customers, products
+
+
+def _described(dataset: Dataset) -> dict[str, Any]:
+    events = dataset.histories.events
+    times = events["time"][events["time"] != 0]
+    period = np.array([times.min(), times.max()] if len(times) else [], "datetime64[s]")
+    return {
+        "events": len(events),
+        "customers": int(np.count_nonzero(np.diff(dataset.histories.indptr)[: len(dataset.customers)])),
+        "products": int(np.count_nonzero(np.bincount(events["product"]))),
+        "period": " to ".join(np.datetime_as_string(period, "m")).replace("T", " "),
+    }
