@@ -7,7 +7,13 @@ from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
 
-PACKAGES = {"valkey-server": "valkey-server>=8", "grpcurl": "grpcurl"}
+PACKAGES = {
+    "valkey-server": "valkey-server>=8",
+    "grpcurl": "grpcurl",
+    "initdb": "postgresql",
+    "mysqld": "mysql-server",
+    "weed": "seaweedfs",
+}
 PREFIX = Path(__file__).resolve().parents[1] / ".tools"
 
 
