@@ -1,7 +1,9 @@
 """Turn a table's columns into the types that Endcap stores, and say which value is wrong if one is."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import polars as pl
 
@@ -9,6 +11,7 @@ from endcap import limits
 from endcap.errors import InvalidInput
 
 TIME = pl.Datetime("us", "UTC")
+ISO_SPELLINGS = ("%F %T%.f", "%F %T%.f%#z", "%F %R", "%F")
 Locate = Callable[[int], str]
 """Names a row for an error message, from its position."""
 
@@ -49,8 +52,7 @@ def _time(column: pl.Expr, source: pl.DataType) -> pl.Expr:
     if source != pl.String:
         return epoch
     text = column.str.strip_chars().str.replace("T", " ", literal=True)
-    spellings = ("%F %T%.f", "%F %T%.f%#z", "%F %R", "%F")
-    dates = (text.str.to_datetime(s, time_unit="us", time_zone="UTC", strict=False) for s in spellings)
+    dates = (text.str.to_datetime(s, time_unit="us", time_zone="UTC", strict=False) for s in ISO_SPELLINGS)
     return pl.coalesce(pl.when(text.str.contains(r"^\d{4}-")).then(pl.coalesce(dates)), epoch)
 
 
@@ -85,25 +87,58 @@ def row_number(position: int) -> str:
 
 
 def typed(table: pl.DataFrame, kinds: Mapping[str, Kind], locate: Locate) -> pl.DataFrame:
-    """Exactly the columns of `kinds`, null where the table has none. Every row must have a product_id."""
+    """Those columns of `kinds` that the table has, converted. The first wrong value raises InvalidInput."""
     if "product_id" not in table.columns:
         raise InvalidInput(f"there is no product_id column, only: {', '.join(table.columns)}")
-    given = [name for name in kinds if table.schema.get(name, pl.Null) != pl.Null]
+    parsed = converted(table, kinds)
+    for name, wrong in faults(table, parsed):
+        at = wrong.arg_true()[0]
+        raise InvalidInput(f"{locate(at)}: {name} must be {kinds[name].expected}, not {shown(table[name][at])}")
+    empty = (name for name in parsed.columns if kinds[name] is ID and (parsed[name] == "").any())
+    if emptied := [pl.when(pl.col(name) != "").then(name) for name in empty]:
+        parsed = parsed.with_columns(emptied)
+    require(parsed["product_id"].is_not_null(), "product_id is empty", locate)
+    return parsed
+
+
+def converted(table: pl.DataFrame, kinds: Mapping[str, Kind]) -> pl.DataFrame:
+    """Those columns of `kinds` that the table has, with null for each value that is not as expected."""
+    given = ((name, dtype) for name, dtype in table.schema.items() if name in kinds)
     try:
-        parsed = table.lazy().select(kinds[n].parse(pl.col(n), table.schema[n]).alias(n) for n in given).collect()
+        return table.select(_parser(kinds[name], name, dtype) for name, dtype in given)
     except pl.exceptions.PolarsError as error:
-        raise InvalidInput(f"a column has a type that does not fit: {str(error).splitlines()[0]}") from None
-    for name in given:
-        if parsed[name].null_count() > table[name].null_count():
-            at = (parsed[name].is_null() & table[name].is_not_null()).arg_true()[0]
-            raise InvalidInput(f"{locate(at)}: {name} must be {kinds[name].expected}, not {table[name][at]!r:.60}")
-    absent = (pl.repeat(None, len(table), dtype=kind.dtype).alias(n) for n, kind in kinds.items() if n not in given)
-    identifiers = (pl.when(pl.col(n) != "").then(n) for n in given if kinds[n] is ID)
-    result = parsed.with_columns(*absent, *identifiers).select(*kinds)
-    require(result["product_id"].is_not_null(), "product_id is empty", locate)
-    return result
+        raise InvalidInput(f"a column has a type that does not fit: {masked(str(error).splitlines()[0])}") from None
+
+
+def faults(table: pl.DataFrame, parsed: pl.DataFrame) -> Iterator[tuple[str, pl.Series]]:
+    """Each column in which `converted` lost values, and the rows where it did."""
+    for column in parsed:
+        if column.null_count() > table[column.name].null_count():
+            yield column.name, column.is_null() & table[column.name].is_not_null()
+
+
+def padded(table: pl.LazyFrame, schema: pl.Schema) -> pl.LazyFrame:
+    """With a null column for each one of `schema` that the table lacks."""
+    given = table.collect_schema()
+    return table.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in given)
 
 
 def require(holds: pl.Series, otherwise: str, locate: Locate) -> None:
     if not holds.all():
         raise InvalidInput(f"{locate((~holds).arg_true()[0])}: {otherwise}")
+
+
+def shown(value: object) -> str:
+    """The start of a value, for a message."""
+    return f"{masked(f'{value!r:.400}'):.60}"
+
+
+def masked(text: str) -> str:
+    """Without email addresses, which shops use as customer ids and which must stay out of logs."""
+    return re.sub(r"[^\s,;'\"@]{1,256}@[^\s,;'\"]+", "<email>", text)
+
+
+@lru_cache(maxsize=1024)
+def _parser(kind: Kind, name: str, source: pl.DataType) -> pl.Expr:
+    column = pl.col(name)
+    return column.cast(kind.dtype) if source == pl.Null else kind.parse(column, source).alias(name)

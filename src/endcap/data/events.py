@@ -1,13 +1,19 @@
 """What an event is, and what makes two events the same."""
 
+from functools import cache, reduce
+from operator import or_
+from typing import Literal
+
+import numpy as np
 import polars as pl
 
-from endcap.data.columns import ID, MAP, MOMENT, NUMBER, Locate, require, row_number, typed
+from endcap.data.columns import ID, MAP, MOMENT, NUMBER, Locate, padded, require, row_number, typed
 from endcap.data.ids import hashed
 from endcap.errors import InvalidInput
 
 PURCHASE, RETURN, VIEW = "purchase", "return", "view"
 ACTORS = ("customer_id", "visitor_id", "order_id")
+NO_ACTOR = "an event needs a customer_id, a visitor_id or an order_id"
 FIELDS = {
     "product_id": ID,
     **dict.fromkeys(ACTORS, ID),
@@ -27,20 +33,38 @@ def as_events(table: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
     events = typed(table, FIELDS, locate)
     if not set(ACTORS) & set(table.columns):
         raise InvalidInput(f"there is no customer_id, visitor_id or order_id column: {', '.join(table.columns)}")
-    has_actor = events.select(pl.coalesce(ACTORS).is_not_null()).to_series()
-    require(has_actor, "an event needs a customer_id, a visitor_id or an order_id", locate)
-    kind = pl.col("type").str.strip_chars().str.to_lowercase().fill_null(PURCHASE)
-    return (
-        events.lazy()
-        .with_columns(
-            type=pl.when(kind == PURCHASE, pl.col("quantity") < 0).then(pl.lit(RETURN)).otherwise(kind),
-            quantity=pl.col("quantity").abs().fill_null(1),
-        )
-        .with_columns(key=_content())
-        .with_columns(key=_identity())
-        .select(*SCHEMA)
-        .collect()
-    )
+    require(has_actor(events), NO_ACTOR, locate)
+    return completed(keyed(events).lazy()).select(*SCHEMA).collect(engine="in-memory")
+
+
+def has_actor(events: pl.DataFrame) -> pl.Series:
+    return reduce(or_, (events[name].is_not_null() for name in ACTORS if name in events.columns))
+
+
+def completed(events: pl.LazyFrame) -> pl.LazyFrame:
+    """Typed events with every field of `SCHEMA`, and the type and quantity that their absence or sign implies."""
+    return padded(events, SCHEMA).with_columns(_defaults())
+
+
+def keyed(events: pl.DataFrame) -> pl.DataFrame:
+    """The typed events of one file or request, each with its `key`."""
+    whole = completed(events.lazy())
+    engine: Literal["streaming", "in-memory"] = "streaming" if len(events) > 100_000 else "in-memory"
+    keys = whole.select(_content("event_id" in events.columns)).collect(engine=engine).to_series()
+    if len(repeats := repeated(keys)):
+        # Lines with the same content are told apart by their count, in an order that is not the file's.
+        same = completed(events[repeats].lazy()).with_columns(key=keys[repeats])
+        occurrence = pl.int_range(pl.len()).over("key", order_by=["timestamp", "quantity"])
+        counted = same.select(pl.col("key") + occurrence * pl.col("event_id").is_null()).collect().to_series()
+        keys = keys.scatter(repeats, counted)
+    return events.with_columns(key=keys)
+
+
+def repeated(keys: pl.Series) -> pl.Series:
+    """The positions of the keys that occur more than once. Sorting finds them in a fraction of a hash table's room."""
+    ordered = np.sort(keys.to_numpy())
+    twice = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    return keys.is_in(twice.implode()).arg_true() if len(twice) else twice
 
 
 def line() -> pl.Expr:
@@ -48,16 +72,21 @@ def line() -> pl.Expr:
     return pl.when(pl.col("order_id").is_null()).then("key").otherwise(_digest("order_id", "product_id", "type"))
 
 
-def _content() -> pl.Expr:
+@cache
+def _defaults() -> list[pl.Expr]:
+    kind = pl.col("type").str.strip_chars().str.to_lowercase().fill_null(PURCHASE)
+    return [
+        pl.when(kind == PURCHASE, pl.col("quantity") < 0).then(pl.lit(RETURN)).otherwise(kind).alias("type"),
+        pl.col("quantity").abs().fill_null(1),
+    ]
+
+
+@cache
+def _content(has_event_ids: bool) -> pl.Expr:
     # An order's lines are the same lines whichever time zone a later export prints them in.
-    time = pl.when(pl.col("order_id").is_null()).then(pl.col("timestamp").dt.epoch("us").cast(pl.String))
-    return _digest(*ACTORS, "product_id", "type", time)
-
-
-def _identity() -> pl.Expr:
-    # Lines with the same content are told apart by their count, in an order that is not the file's.
-    occurrence = pl.int_range(pl.len()).over("key", "event_id", order_by=["timestamp", "quantity"])
-    return pl.coalesce(hashed(pl.col("event_id")), pl.col("key") + occurrence)
+    time = pl.when(pl.col("order_id").is_null()).then(pl.col("timestamp").dt.epoch("us")).cast(pl.String)
+    content = _digest(*ACTORS, "product_id", "type", time)
+    return pl.coalesce(hashed(pl.col("event_id")), content) if has_event_ids else content
 
 
 def _digest(*parts: str | pl.Expr) -> pl.Expr:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from endcap.data.columns import FLAG, ID, MOMENT, NUMBER, TAGS, TEXT, Locate, row_number, typed
+from endcap.data.columns import FLAG, ID, MOMENT, NUMBER, TAGS, TEXT, Locate, padded, row_number, typed
 
 FIELDS = {
     "product_id": ID,
@@ -21,7 +21,7 @@ SCHEMA = pl.Schema({name: kind.dtype for name, kind in FIELDS.items()})
 
 def as_products(table: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
     """A table as checked updates in `SCHEMA`, one to a product."""
-    return latest(typed(table, FIELDS, locate).lazy()).collect()
+    return latest(padded(typed(table, FIELDS, locate).lazy(), SCHEMA).select(*SCHEMA)).collect()
 
 
 def latest(updates: pl.LazyFrame) -> pl.LazyFrame:

@@ -1,16 +1,21 @@
 """Every event and every product update, kept for good and counted once."""
 
-import uuid
+import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import polars as pl
 
 from endcap.data import events, products
+from endcap.data.columns import padded
 from endcap.store.location import Location
 from endcap.store.manifest import Snapshot
 from endcap.store.table import Table
 
 IMPORTED = pl.col("import_id").is_not_null()
+Frame = pl.DataFrame | pl.LazyFrame
+_UPDATES = pl.Schema({**products.SCHEMA, "skus": pl.List(pl.String), "import_id": pl.String()})
 
 
 @dataclass(frozen=True)
@@ -23,28 +28,42 @@ class Counts:
 class Lake:
     def __init__(self, location: Location) -> None:
         self._events = Table(location / "events", pl.Schema({**events.SCHEMA, "import_id": pl.String()}))
-        self._products = Table(location / "products", products.SCHEMA)
+        self._products = Table(location / "products", _UPDATES)
 
-    def import_events(self, batch: pl.DataFrame) -> int:
+    def import_events(self, batch: Frame, import_id: str | None = None, *, dry_run: bool = False) -> int:
         """Add the events that no earlier import brought, all or none, and count them."""
-        return self._add(batch.with_columns(import_id=pl.lit(uuid.uuid4().hex)), known=IMPORTED)
+        marked = batch.lazy().with_columns(import_id=pl.lit(import_id or new_import_id()))
+        return _append(self._events, lambda rows: _unseen(marked, rows.filter(IMPORTED)), dry_run)
 
     def add_live_events(self, batch: pl.DataFrame) -> int:
         """Add the events that the lake has never seen, and count them."""
-        return self._add(batch.with_columns(import_id=pl.lit(None, pl.String)), known=pl.lit(True))
+        marked = batch.lazy().with_columns(import_id=pl.lit(None, pl.String))
+        return self._events.append(lambda rows: _unseen(marked, rows))
 
-    def update_products(self, updates: pl.DataFrame) -> int:
+    def update_products(self, updates: Frame, import_id: str | None = None, *, dry_run: bool = False) -> int:
         """Set the fields that are not null, and count the products that this adds or changes."""
+        marked = padded(updates.lazy(), _UPDATES).with_columns(import_id=pl.lit(import_id, pl.String))
 
-        def changes(log: pl.LazyFrame) -> pl.DataFrame:
-            touched = log.join(updates.lazy(), on="product_id", how="semi")
-            before = updates.lazy().join(
-                _catalogue(touched), on="product_id", how="left", suffix="_was", coalesce=False
-            )
-            differs = (pl.col(f).is_not_null() & pl.col(f).ne_missing(pl.col(f"{f}_was")) for f in products.FIELDS)
-            return before.filter(pl.any_horizontal(differs)).select(*products.FIELDS).collect()
+        def changes(log: pl.LazyFrame) -> pl.LazyFrame:
+            touched = _catalogue(log.join(marked, on="product_id", how="semi"))
+            before = marked.join(touched, on="product_id", how="left", suffix="_was", coalesce=False)
+            fields = (*products.FIELDS, "skus")
+            differs = (pl.col(f).is_not_null() & pl.col(f).ne_missing(pl.col(f"{f}_was")) for f in fields)
+            return before.filter(pl.any_horizontal(differs))
 
-        return self._products.append(changes)
+        return _append(self._products, changes, dry_run)
+
+    def imports(self) -> pl.DataFrame:
+        """Each import that still has rows, oldest first: its `import_id`, `kind` and number of `rows`."""
+        counted = (
+            table.rows().filter(IMPORTED).group_by("import_id").agg(kind=pl.lit(kind), rows=pl.len())
+            for kind, table in (("events", self._events), ("products", self._products))
+        )
+        return pl.concat(counted).sort("import_id").collect()
+
+    def undo(self, import_id: str) -> int:
+        """Remove the rows that an import added, and count them."""
+        return self._events.delete("import_id", import_id) + self._products.delete("import_id", import_id)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(events=self._events.commit(), products=self._products.commit())
@@ -64,7 +83,12 @@ class Lake:
         return pl.concat([imported, live])
 
     def products(self, snapshot: Snapshot | None = None) -> pl.LazyFrame:
-        return _catalogue(self._products.rows(snapshot.products if snapshot else None))
+        return _catalogue(self._products.rows(snapshot.products if snapshot else None)).select(*products.SCHEMA)
+
+    def skus(self) -> pl.LazyFrame:
+        """Each `sku` that an imported catalogue has named, and the `product_id` that it belongs to now."""
+        named = self._products.rows().sort("commit").select("product_id", sku="skus").explode("sku")
+        return named.drop_nulls().unique("sku", keep="last")
 
     def counts(self) -> Counts:
         counted = self.events()
@@ -77,11 +101,26 @@ class Lake:
         self._events.compact()
         self._products.compact()
 
-    def _add(self, batch: pl.DataFrame, known: pl.Expr) -> int:
-        distinct = batch.lazy().filter(pl.col("key").is_first_distinct())
-        return self._events.append(
-            lambda rows: distinct.join(rows.filter(known).select("key"), on="key", how="anti").collect()
-        )
+
+def new_import_id() -> str:
+    """Ids sort by time."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{secrets.token_hex(2)}"
+
+
+def _append(table: Table, choose: Callable[[pl.LazyFrame], pl.LazyFrame], dry_run: bool) -> int:
+    return int(choose(table.rows()).select(pl.len()).collect().item()) if dry_run else table.append(choose)
+
+
+def _unseen(batch: pl.LazyFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
+    """The first event of each key that `rows` lack. Only the batch's keys are held in memory."""
+    keys = batch.select("key").collect().to_series()
+    if len(repeats := events.repeated(keys)):
+        later = repeats.filter(~keys[repeats].is_first_distinct())
+        batch = batch.with_row_index().filter(~pl.col("index").is_in(later.implode()))
+    if rows.head(1).collect().is_empty():
+        return batch
+    known = rows.select("key").filter(pl.col("key").is_in(keys.implode())).collect().to_series()
+    return batch.filter(~pl.col("key").is_in(known.implode()))
 
 
 def _catalogue(log: pl.LazyFrame) -> pl.LazyFrame:

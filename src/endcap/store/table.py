@@ -1,14 +1,19 @@
 """A Delta table in which each row knows the commit that added it."""
 
+import io
+import json
 import threading
+import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
-from deltalake import CommitProperties, DeltaTable, WriterProperties, write_deltalake
+from deltalake import CommitProperties, DeltaTable, WriterProperties
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction
 
 from endcap.store.location import Location, sync
 
@@ -43,7 +48,7 @@ class Table:
             rows = self._scan(self._refreshed())
         return rows if until is None else rows.filter(pl.col("commit") <= until)
 
-    def append(self, choose: Callable[[pl.LazyFrame], pl.DataFrame]) -> int:
+    def append(self, choose: Callable[[pl.LazyFrame], pl.LazyFrame]) -> int:
         """Add the rows that `choose` picks in view of those already there, atomically, and count them.
 
         If another writer commits first, `choose` is asked again, so no lock is needed to keep out repeats.
@@ -51,19 +56,31 @@ class Table:
         with self._lock, self.location.reachable(DeltaError):
             while True:
                 delta = self._refreshed()
-                rows = choose(self._scan(delta))
-                if rows.is_empty():
+                seen = delta.version() if delta else 0
+                rows = choose(self._scan(delta)).select(*self.schema, commit=pl.lit(seen + 1, pl.Int64))
+                # Polars streams the rows into a file several times faster than deltalake's writer does.
+                rows.sink_parquet(file := io.BytesIO(), compression="snappy")
+                content = file.getvalue()
+                if not (count := int(pl.scan_parquet(content).select(pl.len()).collect().item())):
                     return 0
                 with suppress(CommitFailedError):
-                    if delta is None:
-                        self._create()
-                        continue
-                    rows = rows.with_columns(commit=pl.lit(delta.version() + 1, pl.Int64))
-                    write_deltalake(
-                        delta, rows, mode="append", writer_properties=_WRITER, commit_properties=_UNLESS_OVERTAKEN
-                    )
+                    delta = delta or self._create()
+                    if delta.version() == seen:
+                        self._add_file(delta, content, count)
+                        return count
+
+    def delete(self, column: str, value: str) -> int:
+        """Remove the rows that hold `value`, atomically and from every snapshot, and count them."""
+        predicate = "{} = '{}'".format(column, value.replace("'", "''"))
+        with self._lock, self.location.reachable(DeltaError):
+            while delta := self._refreshed():
+                if not (count := self._scan(delta).select((pl.col(column) == value).sum()).collect().item()):
+                    break
+                with suppress(CommitFailedError):
+                    delta.delete(predicate, _WRITER, commit_properties=_UNLESS_OVERTAKEN)
                     self._sync(delta)
-                    return len(rows)
+                    return int(count)
+        return 0
 
     def compact(self) -> None:
         """Merge small files once there are enough of them, and delete those that were replaced long ago."""
@@ -91,12 +108,21 @@ class Table:
             return self._empty.lazy()
         return pl.scan_parquet(files, glob=False, hive_partitioning=False)
 
-    def _create(self) -> None:
+    def _create(self) -> DeltaTable:
         if self.location.folder:
             self.location.folder.mkdir(parents=True, exist_ok=True)
         schema = self._empty.to_arrow().schema
         address = self.location.folder or self.location.url
-        DeltaTable.create(address, schema, mode="ignore", configuration=_CONFIGURATION)
+        return DeltaTable.create(address, schema, mode="ignore", configuration=_CONFIGURATION)
+
+    def _add_file(self, delta: DeltaTable, content: bytes, count: int) -> None:
+        """The file is durable before the log names it. If the log never does, a later compaction deletes it."""
+        name = f"part-{uuid.uuid4()}.parquet"
+        self.location.write(name, content)
+        added = AddAction(name, len(content), {}, int(time.time() * 1000), True, json.dumps({"numRecords": count}))
+        delta.create_write_transaction([added], "append", delta.schema(), commit_properties=_UNLESS_OVERTAKEN)
+        delta.update_incremental()
+        self._sync(delta)
 
     def _sync(self, delta: DeltaTable) -> None:
         if folder := self.location.folder:
