@@ -140,7 +140,7 @@ def _show(comparison: Comparison) -> None:
 
 
 def _with_interval(row: dict[str, Any]) -> str:
-    return f"{row['mean']:.4f}" + ("" if row["low"] is None else f" ({row['low']:.3f}–{row['high']:.3f})")
+    return f"{row['mean']:.4f}" + ("" if row["low"] is None else f" ({row['low']:.4f}–{row['high']:.4f})")
 
 
 def _described(comparison: Comparison, name: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -46,30 +46,43 @@ class Slice:
         return cls(dataset, SPLITS[holdout.split](dataset, share), holdout)
 
     def __iter__(self) -> Iterator[Split]:
-        # Each step has its own copy of the past, so only one is kept at a time.
-        splits = self._steps() if self.holdout.replay > 1 else [self._whole]
-        return (split.sampled(self.holdout.sample) for split in splits if len(split.customers))
+        for start, split in self._steps:
+            yield split if start is None else replace(split, past=self.dataset.where(self._times < start))
+
+    @cached_property
+    def past(self) -> Dataset:
+        """The events that are not held back."""
+        return self.dataset.where(~self.held)
 
     @property
-    def past(self) -> Dataset:
-        return self._whole.past
+    def future(self) -> Dataset:
+        return self.dataset.where(self.held)
 
     @cached_property
     def customers(self) -> int:
         """How many are scored, in one step or more."""
-        return len({row for split in self for row in split.customers.tolist()})
+        return len({row for _, split in self._steps for row in split.customers.tolist()})
 
     @cached_property
-    def _whole(self) -> Split:
-        return Split.of(self.dataset, ~self.held, self.held)
+    def _steps(self) -> list[tuple[int | None, Split]]:
+        """Each split that has anyone to score, and in a replay the moment at which it starts."""
+        steps = self._replay() if self.holdout.replay > 1 else [(None, Split.of(self.past, self.future))]
+        return [(start, split.sampled(self.holdout.sample)) for start, split in steps if len(split.customers)]
 
-    def _steps(self) -> Iterator[Split]:
-        """They hold equal numbers of events, so the clock hurries through quiet hours."""
-        times = self.dataset.histories.events["time"]
-        held = np.sort(times[self.held])
-        starts = sorted({events[0] for events in np.array_split(held, self.holdout.replay) if len(events)})
-        for start, stop in pairwise([*starts, np.inf]):
-            yield Split.of(self.dataset, times < start, (times >= start) & (times < stop))
+    def _replay(self) -> Iterator[tuple[int | None, Split]]:
+        """Steps of equally many events, so the clock hurries through quiet hours.
+
+        They come without their past, since a copy of it for every step would not fit in memory.
+        """
+        times, nothing = self._times, self.dataset.where(np.zeros_like(self.held))
+        parts = np.array_split(np.sort(times[self.held]), self.holdout.replay)
+        for start, stop in pairwise([*sorted({part[0] for part in parts if len(part)}), np.inf]):
+            split = Split.of(self.dataset.where(times < start), self.dataset.where((times >= start) & (times < stop)))
+            yield int(start), replace(split, past=nothing)
+
+    @property
+    def _times(self) -> Array:
+        return self.dataset.histories.events["time"]
 
 
 class Slices:

@@ -17,8 +17,7 @@ _BINS = 60
 
 
 def parts(slices: Slices) -> dict[str, Dataset]:
-    held = {"validation": slices.validation, "test": slices.test}
-    return {"training": slices.validation.past} | {name: part.dataset.where(part.held) for name, part in held.items()}
+    return {"training": slices.validation.past, "validation": slices.validation.future, "test": slices.test.future}
 
 
 def table(parts: Mapping[str, Dataset], prefilter: Prefilter) -> dict[str, dict[str, Any]]:
