@@ -33,7 +33,7 @@ def case(request):
     later = dataset.histories.events["time"] > START.timestamp()
     values = random.integers(-2, 4, size=30).astype(float)
     model = replace(models.fit("popular", {}, dataset), shapes={"popular": Priors.of(values)})
-    scored = scoring.score(lambda *_: model, [Split.of(dataset.where(~later), dataset.where(later))], k)
+    scored = scoring.score(lambda *_: model, [Split.of(dataset, ~later, later)], k)
     had = {c: {p for customer, p, _ in past if customer == c} for c, *_ in past}
     sold = set.union(*had.values())
     truth = {c: new for c in had if (new := {p for customer, p, _ in future if customer == c} & sold - had[c])}
@@ -102,10 +102,7 @@ def test_a_model_of_several_sources_has_list_metrics_only(dataset):
     one = models.fit("popular", {}, dataset.where(~later))
     head = replace(one.head, sources=dict.fromkeys("ab", one.head.sources["popular"]))
     two = replace(one, head=head, shapes=dict.fromkeys("ab", one.shapes["popular"]))
-    ours, theirs = (
-        scoring.score(lambda *_, m=m: m, [Split.of(dataset.where(~later), dataset.where(later))], 10)
-        for m in (two, one)
-    )
+    ours, theirs = (scoring.score(lambda *_, m=m: m, [Split.of(dataset, ~later, later)], 10) for m in (two, one))
     result = scoring.evaluation(ours, theirs, 10)
     assert (result.scores.auc, result.scores.ndcg) == (None, result.best_sellers.ndcg)
     assert result.best_sellers.auc > 0.5

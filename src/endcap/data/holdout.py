@@ -47,7 +47,7 @@ class Slice:
 
     def __iter__(self) -> Iterator[Split]:
         for start, split in self._steps:
-            yield split if start is None else replace(split, past=self.dataset.where(self._times < start))
+            yield replace(split, past=self.past if start is None else self.dataset.where(self._times < start))
 
     @cached_property
     def past(self) -> Dataset:
@@ -65,20 +65,20 @@ class Slice:
 
     @cached_property
     def _steps(self) -> list[tuple[int | None, Split]]:
-        """Each split that has anyone to score, and in a replay the moment at which it starts."""
-        steps = self._replay() if self.holdout.replay > 1 else [(None, Split.of(self.past, self.future))]
-        return [(start, split.sampled(self.holdout.sample)) for start, split in steps if len(split.customers)]
+        """Each split that has anyone to score, without its past: a copy for every step would not fit in memory."""
+        nothing, sample = self.dataset.where(np.zeros_like(self.held)), self.holdout.sample
+        cuts = self._replay() if self.holdout.replay > 1 else [(None, ~self.held, self.held)]
+        splits = ((start, Split.of(self.dataset, past, future)) for start, past, future in cuts)
+        return [
+            (start, replace(split.sampled(sample), past=nothing)) for start, split in splits if len(split.customers)
+        ]
 
-    def _replay(self) -> Iterator[tuple[int | None, Split]]:
-        """Steps of equally many events, so the clock hurries through quiet hours.
-
-        They come without their past, since a copy of it for every step would not fit in memory.
-        """
-        times, nothing = self._times, self.dataset.where(np.zeros_like(self.held))
+    def _replay(self) -> Iterator[tuple[int | None, Array, Array]]:
+        """Each step's start, past and future. They hold equally many events, so the clock hurries through lulls."""
+        times = self._times
         parts = np.array_split(np.sort(times[self.held]), self.holdout.replay)
         for start, stop in pairwise([*sorted({part[0] for part in parts if len(part)}), np.inf]):
-            split = Split.of(self.dataset.where(times < start), self.dataset.where((times >= start) & (times < stop)))
-            yield int(start), replace(split, past=nothing)
+            yield int(start), times < start, (times >= start) & (times < stop)
 
     @property
     def _times(self) -> Array:

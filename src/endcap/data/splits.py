@@ -50,30 +50,29 @@ class Split:
     truth: Sparse
     """What each of them then took for the first time, among products that someone had taken before."""
     taken: Array
-    """How many products each of them had taken before."""
+    """For each row of `past`, how many products it has taken."""
     takers: Array
     """For each product, how many rows of `past` have taken it."""
-    population: int
-    """How many rows of `past` have taken anything."""
 
     @classmethod
-    def of(cls, past: Dataset, future: Dataset) -> Self:
-        """From two parts of one data set."""
-        before, after = past.histories.strengths(), future.histories.strengths()
+    def of(cls, dataset: Dataset, past: Array, future: Array) -> Self:
+        """From two masks over the events."""
+        earlier = dataset.where(past)
+        before, after = earlier.histories.strengths(), dataset.histories.where(future).strengths()
         owners = sparse.row_of_each(after.indptr)
-        taken, takers = before.lengths, np.bincount(before.columns, minlength=len(past.products))
-        known = (owners < len(past.customers)) & (taken[owners] > 0) & (takers[after.columns] > 0)
+        taken, takers = before.lengths.astype(np.int32), np.bincount(before.columns, minlength=len(dataset.products))
+        known = (owners < len(dataset.customers)) & (taken[owners] > 0) & (takers[after.columns] > 0)
         old, pairs = np.append(_pairs(before), np.iinfo(np.int64).max), _pairs(after)
         truth = after.where(known & (old[np.searchsorted(old, pairs)] != pairs))
         customers = np.flatnonzero(truth.lengths)
-        return cls(past, customers, truth.take(customers), taken[customers], takers, int((taken > 0).sum()))
+        return cls(earlier, customers, truth.take(customers), taken, takers)
 
     def sampled(self, limit: int) -> Self:
         """With at most `limit` customers, the same ones every time."""
         if len(self.customers) <= limit:
             return self
         rows = np.sort(np.random.default_rng(0).choice(len(self.customers), limit, replace=False))
-        return replace(self, customers=self.customers[rows], truth=self.truth.take(rows), taken=self.taken[rows])
+        return replace(self, customers=self.customers[rows], truth=self.truth.take(rows))
 
 
 def _last(order: Array, share: float) -> Array:

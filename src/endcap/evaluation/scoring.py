@@ -78,9 +78,9 @@ def _step(model: Model, split: Split, k: int, whole: bool, depth: int) -> tuple[
     hit, ranks = _match(lists.products, truth)
     if depth > k:
         _, ranks = _match(path.recommend(model, customers, depth).products, truth)
-    shown = metrics.Shown(lists.products, hit, truth.lengths, split.takers, split.population)
+    shown = metrics.Shown(lists.products, hit, truth.lengths, split.takers, int((split.taken > 0).sum()))
     ids = past.customers.names.gather(split.customers)
-    turns = {"customer_id": ids, "history": split.taken, "wanted": truth.lengths}
+    turns = {"customer_id": ids, "history": split.taken[split.customers], "wanted": truth.lengths}
     turns |= {name: metric(shown) for name, metric in metrics.AT_K.items()}
     pairs: dict[str, pl.Series | Array] = {
         "customer_id": ids.gather(sparse.row_of_each(truth.indptr)),
