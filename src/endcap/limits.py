@@ -9,6 +9,8 @@ ID_LENGTH = 256
 TEXT_LENGTH = 100_000
 LIST_LENGTH = 1_000
 BATCH_SIZE = 10_000
+PARTITIONS = 1024
+"""Products hash into this many partitions, which are dealt out to the shards."""
 HISTORY_LENGTH = 20_000
 """A customer's newest events that a model version keeps."""
 RECENT_LENGTH = 2_000
@@ -24,6 +26,11 @@ def check_name(field: str, value: str) -> None:
     """Names go into paths and keys as they are."""
     if not re.fullmatch(NAME, value):
         raise InvalidInput(f"{field} must be 1 to 63 lowercase letters, digits, '-' or '_', not {value!r:.80}")
+
+
+def check_slice(index: int, count: int) -> None:
+    if not 0 <= index < count <= PARTITIONS:
+        raise InvalidInput(f"a shard needs 0 <= index < count <= {PARTITIONS}, not index {index} and count {count}")
 
 
 def check_id(field: str, value: str) -> None:

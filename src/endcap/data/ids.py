@@ -10,9 +10,7 @@ import polars_hash
 from xxhash import xxh3_64_intdigest
 
 from endcap.compute import Array
-
-PARTITIONS = 1024
-"""Products hash into this many partitions, which are dealt out to the shards."""
+from endcap.limits import PARTITIONS
 
 
 def hashed(text: pl.Expr) -> pl.Expr:

@@ -36,13 +36,18 @@ class Published:
                     (folder / name).write_bytes(content)
             return Model(layout.read_head(folder), layout.read_shapes(folder))
 
+    def verify(self) -> None:
+        self._store.versions.verify(self.manifest)
+        for number in range(self.manifest.buckets):
+            self.bucket(number)
+
     def bucket(self, number: int) -> dict[str, bytes]:
         """The rows of one bucket, by customer."""
         name = buckets.name(number)
         return buckets.read(self._store.versions.read(self.manifest, name), f"{name} of {self.manifest.version}")
 
-    def recommendations(self, customer_ids: pl.Series | None, n: int) -> Iterator[pl.DataFrame]:
-        """Tables of lists for these customers, or for all, in view of events that came after the training."""
+    def lists(self, customer_ids: pl.Series | None, n: int) -> Iterator[tuple[pl.Series, path.Lists]]:
+        """Batches of these customers, or of all, and their lists in view of events that came after the training."""
         limits.check_list_length(n)
         newer = self._store.lake.arrivals(after=self.manifest.snapshot.events)
         newer_events = newer.drop_nulls("customer_id").select("customer_id", *activity.columns()).collect()
@@ -54,7 +59,11 @@ class Published:
             ids = Ids.of(members, everyone)
             self._catch_up(rows, newer_events.filter(pl.col("customer_id").is_in(members.implode())))
             customers = Customers.from_rows(self.model.head, [rows.get(name) for name in ids.names])
-            yield path.recommend(self.model, customers, n).table(ids.names, self.model.head)
+            yield ids.names, path.recommend(self.model, customers, n)
+
+    def recommendations(self, customer_ids: pl.Series | None, n: int) -> Iterator[pl.DataFrame]:
+        """`lists` as tables."""
+        return (lists.table(ids, self.model.head) for ids, lists in self.lists(customer_ids, n))
 
     def _catch_up(self, rows: dict[str, bytes], events: pl.DataFrame) -> None:
         if events.is_empty():

@@ -23,7 +23,7 @@ _WORK_LIFETIME = timedelta(days=7)
 class Store:
     def __init__(self, url: str, tenant: str = defaults.TENANT) -> None:
         limits.check_name("tenant", tenant)
-        self.url = url
+        self.url, self.tenant = url, tenant
         self._root = Location(url) / tenant
         self.versions = Versions(self._root / "models")
         self.promotions = Promotions(self._root / "promotions")
@@ -44,9 +44,7 @@ class Store:
         raise NotReady(f"no model is published in {self.url}: run `endcap train` first")
 
     def promote(self, version: str, alias: str) -> None:
-        manifest = self.versions.manifest(version)
-        for name in manifest.checksums:
-            self.versions.read(manifest, name)
+        self.versions.verify(self.versions.manifest(version))
         self.promotions.change(alias, lambda versions: [version, *(v for v in versions if v != version)])
 
     def roll_back(self, alias: str) -> str:

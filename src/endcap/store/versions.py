@@ -58,6 +58,10 @@ class Versions:
             raise Corrupt(f"{name} of version {manifest.version} is missing or damaged: train again or roll back")
         return content
 
+    def verify(self, manifest: Manifest) -> None:
+        for name in manifest.checksums:
+            self.read(manifest, name)
+
     def record(self, version: str, verdict: Verdict) -> None:
         (self.location / version).write(_VERDICT, verdict.model_dump_json().encode())
 
