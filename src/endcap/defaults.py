@@ -5,8 +5,9 @@ DATA = "endcap-data"
 TENANT = "default"
 MODEL = "als"
 LIST_LENGTH = 10
-PLACEMENT = "for-you"
 PORT = 50051
+SERVICES = ("router", "ingest", "trainer", "evaluator", "param-server")
+"""`endcap up` puts them on consecutive ports in this order."""
 TRIALS = 24
 SPLIT = "time"
 HELD_BACK = 0.05

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 from pydantic_settings import (
@@ -18,6 +18,7 @@ from endcap import defaults, limits
 from endcap.errors import InvalidInput, NotFound, validating
 
 _REDIS_URL = r"^((rediss?|unix)://.+)?$"
+NO_REDIS = "put valkey-server or redis-server (7.2 or later) on PATH for `endcap up`, or set ENDCAP_REDIS_URL"
 
 
 def settings_file() -> Path:
@@ -46,10 +47,15 @@ class Settings(BaseSettings):
     advertised_host: str = Field("", description="Where routers reach this shard. By default, host.")
     param_server: str = Field(f"127.0.0.1:{defaults.PORT + 4}", description="Where shards and routers find it.")
     deadline_seconds: float = Field(2.0, gt=0, description="The longest that a recommendation may take.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="For the services' logs.")
 
     weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = Field(
         defaults.WEIGHTS, description="What each type of event counts in training. Any other type counts as a view."
     )
+
+    @property
+    def broker(self) -> str:
+        return self.broker_url or self.redis_url
 
     @field_validator("weights")
     @classmethod

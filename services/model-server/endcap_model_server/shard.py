@@ -1,0 +1,80 @@
+"""ShardService."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from endcap import limits
+from endcap.errors import NotFound
+from endcap.ranking import path
+from endcap.ranking.customers import Customers
+from endcap.ranking.model import Shapes, Source
+from endcap.runtime import channels
+from endcap.runtime.server import Loop
+from endcap.runtime.settings import Settings
+from endcap.store import layout
+from endcap.v1 import model_pb2, parameters_pb2
+from endcap.v1 import shard_pb2 as pb
+from endcap_model_server import wire
+from endcap_model_server.node import HEARTBEAT_SECONDS, Node
+
+_INLINE_PRODUCTS = 250_000
+"""A slice this small is searched within a millisecond, which is not worth a trip to another thread."""
+
+
+@dataclass(frozen=True)
+class Slice:
+    sources: Mapping[str, Source]
+    shapes: Shapes
+    products: int
+
+    def search(self, request: pb.SearchRequest) -> pb.SearchResponse:
+        return wire.search_response(path.search(self.shapes, *wire.search_arguments(request, self.sources)))
+
+
+class Shard(Node[Slice]):
+    descriptor = pb.DESCRIPTOR.services_by_name["ShardService"]
+
+    def __init__(self, settings: Settings, index: int, count: int) -> None:
+        limits.check_slice(index, count)
+        super().__init__(settings)
+        self._index, self._count, self._address = index, count, ""
+
+    async def Search(self, request: pb.SearchRequest) -> pb.SearchResponse:
+        held = self._slice(request.version)
+        return (
+            held.search(request) if held.products < _INLINE_PRODUCTS else await asyncio.to_thread(held.search, request)
+        )
+
+    async def GetVectors(self, request: pb.GetVectorsRequest) -> pb.GetVectorsResponse:
+        return wire.vectors_response(request, self._slice(request.version).shapes)
+
+    def loops(self, port: int) -> list[Loop]:
+        self._address = channels.address(self.settings.advertised_host or self.settings.host, port)
+        return super().loops(port)
+
+    def ready(self) -> bool:
+        return self.plan is not None and all(version in self.versions for version in self.plan.live.values() if version)
+
+    async def leave(self) -> None:
+        await super().leave()
+        await asyncio.sleep(2 * HEARTBEAT_SECONDS)  # until the routers have heard
+
+    def report(self) -> parameters_pb2.HeartbeatRequest:
+        shard = model_pb2.Shard(index=self._index, count=self._count, address=self._address, versions=self.versions)
+        return parameters_pb2.HeartbeatRequest(shard=shard)
+
+    def part(self) -> parameters_pb2.DownloadRequest:
+        return parameters_pb2.DownloadRequest(slice=parameters_pb2.Slice(index=self._index, count=self._count))
+
+    def open(self, version: str, folder: Path) -> Slice:
+        head = layout.read_head(folder)
+        held = Slice(head.sources, layout.read_shapes(folder), len(head.encoding.products) // self._count)
+        held.search(wire.search_request(version, Customers.from_rows(head, [None]), 1))
+        return held
+
+    def _slice(self, version: str) -> Slice:
+        if version not in self.versions:
+            raise NotFound(f"this shard has not loaded version {version!r:.80}")
+        return self.versions[version]

@@ -1,0 +1,66 @@
+"""One customer's queries and candidates as packed arrays. Kernels check no bounds, so sizes are checked here."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from endcap import limits
+from endcap.compute import Array
+from endcap.compute.sparse import Sparse
+from endcap.errors import InvalidInput
+from endcap.ranking.customers import Customers
+from endcap.ranking.factors import Factors
+from endcap.ranking.model import Shapes, Source
+from endcap.ranking.path import Candidates
+from endcap.v1 import shard_pb2 as pb
+
+
+def search_request(version: str, customer: Customers, n: int) -> pb.SearchRequest:
+    queries = {name: query.tobytes() for name, query in customer.queries.items()}
+    return pb.SearchRequest(version=version, queries=queries, excluded=customer.histories.owned.columns.tobytes(), n=n)
+
+
+def search_arguments(request: pb.SearchRequest, sources: Mapping[str, Source]) -> tuple[dict[str, Array], Sparse, int]:
+    limits.check_list_length(request.n)
+    queries = {name: _array("queries", content, np.float32)[None] for name, content in request.queries.items()}
+    for name, query in queries.items():
+        if name not in sources or query.shape[1] != sources[name].width:
+            raise InvalidInput(f"queries: {name!r:.80} is not a source of this version with {query.shape[1]} factors")
+    excluded = _array("excluded", request.excluded, np.int32)
+    return queries, Sparse(np.array([0, len(excluded)]), excluded, np.empty(0, np.float32)), request.n
+
+
+def search_response(candidates: Candidates) -> pb.SearchResponse:
+    return pb.SearchResponse(picks={name: picks.tobytes() for name, picks in candidates.items()})
+
+
+def candidates(response: pb.SearchResponse) -> Candidates:
+    return {name: np.frombuffer(picks, np.int64)[None] for name, picks in response.picks.items()}
+
+
+def vectors_response(request: pb.GetVectorsRequest, shapes: Shapes) -> pb.GetVectorsResponse:
+    wanted, response = _array("products", request.products, np.int32), pb.GetVectorsResponse()
+    for name, shape in shapes.items():
+        if isinstance(shape, Factors) and len(shape.products):
+            rows = np.searchsorted(shape.products, wanted).clip(max=len(shape.products) - 1)
+            rows = rows[shape.products[rows] == wanted]
+            response.products, response.vectors[name] = shape.products[rows].tobytes(), shape.vectors[rows].tobytes()
+    return response
+
+
+def factors(responses: Sequence[pb.GetVectorsResponse], sources: Mapping[str, Source]) -> Shapes:
+    """The slices' vectors put together."""
+    products = np.frombuffer(b"".join(response.products for response in responses), np.int32)
+    order, shapes = np.argsort(products), {}
+    for name, source in sources.items():
+        if source.fold_in:
+            vectors = np.frombuffer(b"".join(response.vectors[name] for response in responses), np.float32)
+            shapes[name] = Factors(products[order], vectors.reshape(-1, source.width)[order])
+    return shapes
+
+
+def _array(field: str, content: bytes, dtype: type[np.generic]) -> Array:
+    try:
+        return np.frombuffer(bytearray(content), dtype)  # writable, which is what the kernels are compiled for
+    except ValueError:
+        raise InvalidInput(f"{field} is not an array of {np.dtype(dtype)}") from None

@@ -1,0 +1,96 @@
+"""Decide what is live from what shards and routers report. None of it is stored: a restart hears it all again."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from endcap.errors import Unavailable
+from endcap.v1.model_pb2 import Shard
+from endcap.v1.parameters_pb2 import HeartbeatRequest, HeartbeatResponse, Replicas
+
+SILENCE_SECONDS = 5.0
+"""After this long a silent node counts as gone. A new parameter server listens as long before it drops anything."""
+
+
+@dataclass
+class _Node:
+    report: HeartbeatRequest
+    joined: float
+    heard: float
+
+
+class Fleet:
+    def __init__(self, drain_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._started, self._linger = clock, clock(), drain_seconds + SILENCE_SECONDS
+        self._nodes: dict[str, _Node] = {}
+        self._targets: Mapping[str, str] | None = None
+        self._live: dict[str, str] = {}
+        self._needed: dict[str, float] = {}
+        self._count = 0
+        self.prepared: Collection[str] = ()
+        """The versions whose customers routers can read."""
+
+    def aim(self, targets: Mapping[str, str]) -> None:
+        """Set the version that each alias should serve."""
+        self._targets = targets
+
+    def settling(self) -> bool:
+        return self._clock() < self._started + SILENCE_SECONDS
+
+    def hear(self, report: HeartbeatRequest) -> HeartbeatResponse:
+        now, settling = self._clock(), self.settling()
+        joined = self._nodes[report.node].joined if report.node in self._nodes else now
+        self._nodes[report.node] = _Node(report, joined, heard=float("-inf") if report.leaving else now)
+        self._live = {**report.serving, **self._live}
+        self._needed |= dict.fromkeys([*report.serving.values(), *(report.shard.versions if settling else ())], now)
+        self._flip()
+        slices = self._holders(self._count, self._live.values())
+        if self._targets is None or (settling and report.serving and not (slices and all(slices))):
+            raise Unavailable("the parameter server is starting")
+        return HeartbeatResponse(
+            wanted=sorted(self.wanted()),
+            live=dict.fromkeys(self._targets, "") | self._live,
+            slices=[Replicas(addresses=addresses) for addresses in slices],
+        )
+
+    def wanted(self) -> set[str]:
+        """The versions that are coming, live, or may still have requests under way."""
+        now = self._clock()
+        self._needed = {version: when for version, when in self._needed.items() if when > now - self._linger}
+        return {*(self._targets or {}).values(), *self._live.values(), *self._needed}
+
+    def serving(self) -> dict[str, str]:
+        """What the routers serve. While they differ, that is the version on its way out."""
+        routers = [node.report.serving for node in self._present() if not node.report.HasField("shard")]
+        behind = {alias: v for serving in routers for alias, v in serving.items() if v != self._live[alias]}
+        return {alias: version for serving in routers for alias, version in serving.items()} | behind
+
+    def shards(self) -> list[Shard]:
+        found = (node.report.shard for node in self._present() if node.report.HasField("shard"))
+        return sorted(found, key=lambda shard: (shard.count, shard.index, shard.address))
+
+    def _flip(self) -> None:
+        newest_first = sorted(self._present(), key=lambda node: -node.joined)
+        for count in dict.fromkeys(node.report.shard.count for node in newest_first):
+            if count and all(self._holders(count, self._live.values())):
+                self._count = count
+                break
+        self._needed |= dict.fromkeys(self._live.values(), self._clock())
+        serving_now = self._holders(self._count, self._live.values())
+        for alias, version in (self._targets or {}).items():
+            loaded = self._holders(self._count, [version, *self._live.values()])
+            if version in self.prepared and loaded and all(loaded) and loaded == serving_now:
+                self._live[alias] = version
+
+    def _holders(self, count: int, versions: Collection[str]) -> list[list[str]]:
+        """For each of `count` slices, the addresses of the shards that have all these versions."""
+        slices: list[list[str]] = [[] for _ in range(count)]
+        for shard in self.shards():
+            if shard.count == count and set(versions) <= set(shard.versions):
+                slices[shard.index].append(shard.address)
+        return slices
+
+    def _present(self) -> list[_Node]:
+        oldest = self._clock() - SILENCE_SECONDS
+        self._nodes = {name: node for name, node in self._nodes.items() if node.heard > oldest}
+        return list(self._nodes.values())

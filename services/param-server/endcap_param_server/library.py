@@ -1,0 +1,75 @@
+"""The stored versions, opened for handing out."""
+
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+
+import polars as pl
+
+from endcap import limits
+from endcap.errors import Corrupt, NotFound
+from endcap.runtime.logs import log
+from endcap.store import buckets, layout
+from endcap.store.published import Published
+from endcap.store.store import Store
+from endcap.store.versions import MANIFEST
+
+Files = Iterator[tuple[str, bytes]]
+
+
+class Library:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._open: dict[str, Published] = {}
+        self._verified: set[str] = set()
+        self._refused: set[str] = set()
+        self._bucket = lru_cache(maxsize=32)(lambda version, number: self._opened(version).bucket(number))
+
+    def targets(self) -> dict[str, str]:
+        """What each alias should serve: its promoted version or, if that is damaged, the one before."""
+        aliases = self._store.promotions.aliases()
+        found = {alias: next(filter(self._sound, versions), None) for alias, versions in aliases.items()}
+        return {alias: version for alias, version in found.items() if version}
+
+    def keep_only(self, versions: Collection[str]) -> None:
+        self._open = {version: each for version, each in self._open.copy().items() if version in versions}
+        self._verified.intersection_update(versions)
+
+    def whole(self, version: str) -> Files:
+        manifest = self._store.versions.manifest(version)
+        for name in (MANIFEST, *manifest.checksums, *map(buckets.name, range(manifest.buckets))):
+            yield name, self._store.versions.read(manifest, name)
+
+    def head(self, version: str) -> Files:
+        manifest = self._store.versions.manifest(version)
+        for name in manifest.checksums:
+            if name.startswith(layout.HEAD):
+                yield name, self._store.versions.read(manifest, name)
+
+    def slice(self, version: str, index: int, count: int) -> Files:
+        limits.check_slice(index, count)
+        model = self._opened(version).model
+        yield from self.head(version)
+        yield from layout.shape_files(model.slice(model.head.encoding.products.shard(index, count))).items()
+
+    def buckets(self, version: str) -> Iterator[dict[str, bytes]]:
+        published = self._opened(version)
+        return map(published.bucket, range(published.manifest.buckets))
+
+    def customer(self, version: str, customer_id: str) -> bytes:
+        number = buckets.of(pl.Series([customer_id]), self._opened(version).manifest.buckets)[0]
+        row: bytes = self._bucket(version, number).get(customer_id, b"")
+        return row
+
+    def _opened(self, version: str) -> Published:
+        published = self._open.get(version) or Published(self._store, self._store.versions.manifest(version))
+        return self._open.setdefault(version, published)
+
+    def _sound(self, version: str) -> bool:
+        if version not in self._verified and version not in self._refused:
+            try:
+                self._opened(version).verify()
+                self._verified.add(version)
+            except (Corrupt, NotFound) as error:
+                log.error("refused a version", version=version, cause=str(error))
+                self._refused.add(version)
+        return version not in self._refused

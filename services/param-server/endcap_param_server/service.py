@@ -1,0 +1,92 @@
+"""ParameterService."""
+
+import asyncio
+from collections.abc import Iterator
+
+from prometheus_client import Gauge
+
+from endcap import defaults, limits
+from endcap.errors import InvalidInput, Unavailable
+from endcap.runtime import reports, transfer
+from endcap.runtime.server import Loop, Service, every
+from endcap.runtime.settings import Settings
+from endcap.store import live
+from endcap.store.customer_rows import Loader
+from endcap.store.store import Store
+from endcap.v1 import parameters_pb2 as pb
+from endcap_param_server.fleet import Fleet
+from endcap_param_server.library import Library
+
+_SHARDS = Gauge("endcap_shards", "Shards that have reported lately.")
+_BEHIND = Gauge("endcap_aliases_behind", "Aliases whose promoted version is not being served yet.")
+
+
+class ParameterServer(Service):
+    descriptor = pb.DESCRIPTOR.services_by_name["ParameterService"]
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._store = settings, Store(settings.data, settings.tenant)
+        self._library, self._fleet = Library(self._store), Fleet(settings.deadline_seconds)
+        self._redis = live.connect(settings.redis_url) if settings.redis_url else None
+        self._loader = Loader(self._redis, live.Keys(settings.tenant)) if self._redis else None
+
+    def ListVersions(self, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
+        return pb.ListVersionsResponse(versions=reports.versions(self._store))
+
+    def Promote(self, request: pb.PromoteRequest) -> pb.PromoteResponse:
+        self._store.promote(request.version, request.alias or defaults.ALIAS)
+        return pb.PromoteResponse()
+
+    def Rollback(self, request: pb.RollbackRequest) -> pb.RollbackResponse:
+        return pb.RollbackResponse(version=self._store.roll_back(request.alias or defaults.ALIAS))
+
+    def Download(self, request: pb.DownloadRequest) -> Iterator[pb.DownloadResponse]:
+        version = request.version or self._store.promoted(request.alias or defaults.ALIAS).version
+        if request.HasField("slice"):
+            files = self._library.slice(version, request.slice.index, request.slice.count)
+        else:
+            files = self._library.head(version) if request.head else self._library.whole(version)
+        yield from transfer.send(version, files)
+
+    async def Describe(self, request: pb.DescribeRequest) -> pb.DescribeResponse:
+        status = await asyncio.to_thread(reports.status, self._store, self._redis, self._fleet.serving())
+        status.shards.extend(self._fleet.shards())
+        return pb.DescribeResponse(status=status)
+
+    async def Heartbeat(self, request: pb.HeartbeatRequest) -> pb.HeartbeatResponse:
+        if not request.node:
+            raise InvalidInput("node is required")
+        if request.HasField("shard"):
+            limits.check_slice(request.shard.index, request.shard.count)
+        return self._fleet.hear(request)
+
+    def GetCustomer(self, request: pb.GetCustomerRequest) -> pb.GetCustomerResponse:
+        limits.check_id("customer_id", request.customer_id)
+        return pb.GetCustomerResponse(row=self._library.customer(request.version, request.customer_id))
+
+    def loops(self, port: int) -> list[Loop]:
+        return [every(0.25, self._follow_store), every(5, self._tidy)]
+
+    async def _follow_store(self) -> None:
+        targets = await asyncio.to_thread(self._library.targets)
+        self._fleet.aim(targets)
+        _SHARDS.set(len(self._fleet.shards()))
+        _BEHIND.set(len(targets.items() - self._fleet.serving().items()))
+        try:
+            loading = await asyncio.to_thread(self._load_customers, set(targets.values()))
+        except Unavailable:  # routers then read customers through GetCustomer, so the flip need not wait
+            self._fleet.prepared = set(targets.values())
+            raise
+        self._fleet.prepared = set(targets.values()) - loading
+
+    def _load_customers(self, versions: set[str]) -> set[str]:
+        """Put these versions' customers in Redis, and return those that another process is still loading."""
+        return {v for v in versions if self._loader and not self._loader.ensure(v, self._library.buckets(v))}
+
+    async def _tidy(self) -> None:
+        if self._fleet.settling():
+            return
+        self._library.keep_only(wanted := self._fleet.wanted())
+        await asyncio.to_thread(self._store.prune, self._settings.keep_versions, wanted)
+        if self._loader:
+            await asyncio.to_thread(self._loader.keep_only, wanted)

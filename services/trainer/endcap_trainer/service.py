@@ -1,0 +1,62 @@
+"""TrainerService."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+import grpc
+
+from endcap import defaults
+from endcap.runtime import channels, reports
+from endcap.runtime.jobs import ENDED
+from endcap.runtime.recipes import recipe_of
+from endcap.runtime.settings import Settings
+from endcap.runtime.worker import Worker
+from endcap.training.job import Job
+from endcap.v1 import trainer_pb2 as pb
+from endcap.v1.parameters_pb2 import DescribeRequest
+from endcap.v1.parameters_pb2_grpc import ParameterServiceStub
+
+_FLIP_SECONDS = 60
+
+
+class Trainer(Worker):
+    descriptor = pb.DESCRIPTOR.services_by_name["TrainerService"]
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "trainer")
+
+    def SubmitJob(self, request: pb.SubmitJobRequest) -> pb.SubmitJobResponse:
+        job = Job.new(self.store, recipe_of(request.recipe, self.settings), request.alias or defaults.ALIAS)
+        self.jobs.submit(job)
+        return pb.SubmitJobResponse(job=self._describe(job.id))
+
+    async def WatchJob(self, request: pb.WatchJobRequest) -> AsyncIterator[pb.WatchJobResponse]:
+        sent = None
+        while sent is None or sent.state not in ENDED:
+            job = await asyncio.to_thread(self._describe, request.job_id)
+            if job == sent:
+                await asyncio.sleep(0.1)
+            else:
+                yield pb.WatchJobResponse(job=(sent := job))
+
+    def CancelJob(self, request: pb.CancelJobRequest) -> pb.CancelJobResponse:
+        self.jobs.update(request.job_id, pb.JOB_STATE_CANCELLED)
+        return pb.CancelJobResponse(job=self._describe(request.job_id))
+
+    def _describe(self, job_id: str) -> pb.Job:
+        job = self.jobs.get(job_id)
+        if job.state == pb.JOB_STATE_SUCCEEDED and (manifest := self.store.versions.find(job_id)):
+            job.result.CopyFrom(reports.version(self.store, manifest))
+        return job
+
+    def published(self, job: Job) -> None:
+        """Wait for the flip, so that the caller's next request gets the new version, unless serving is down."""
+        deadline = time.monotonic() + _FLIP_SECONDS
+        with channels.channel(self.settings.param_server) as channel, suppress(grpc.RpcError):
+            while time.monotonic() < deadline and self.store.promotions.versions(job.alias)[0] == job.id:
+                status = ParameterServiceStub(channel).Describe(DescribeRequest(), timeout=_FLIP_SECONDS).status
+                if not status.shards or status.aliases.get(job.alias) == job.id:
+                    return
+                time.sleep(0.2)

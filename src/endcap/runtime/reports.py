@@ -1,0 +1,65 @@
+"""Results, as the messages that both the services and the command line give."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from google.protobuf.json_format import ParseDict
+
+from endcap import defaults
+from endcap.errors import Unavailable
+from endcap.evaluation.results import Evaluation
+from endcap.store.manifest import Manifest
+from endcap.store.store import Store
+from endcap.v1 import model_pb2
+from endcap.v1.recommender_pb2 import RecommendResponse
+
+if TYPE_CHECKING:
+    from redis import Redis
+
+    from endcap.ranking.model import Head
+    from endcap.ranking.path import Lists
+
+
+def recommendations(lists: Lists, head: Head, version: str, degraded: bool = False) -> RecommendResponse:
+    """The first customer's list."""
+    found = lists.products[0] >= 0
+    ids = head.encoding.products.names.gather(lists.products[0, found]).to_list()
+    reasons = [lists.reasons[source] for source in lists.sources[0, found].tolist()]
+    response = RecommendResponse(model_version=version, degraded=degraded, fallback=set(reasons) == {lists.reasons[-1]})
+    for product_id, score, reason in zip(ids, lists.scores[0, found].tolist(), reasons, strict=True):
+        response.products.add(product_id=product_id, score=score, reason=reason)
+    return response
+
+
+def evaluation(result: Evaluation) -> model_pb2.Evaluation:
+    return ParseDict(result.model_dump(mode="json"), model_pb2.Evaluation(), ignore_unknown_fields=True)
+
+
+def version(store: Store, manifest: Manifest) -> model_pb2.ModelVersion:
+    verdict = store.versions.verdict(manifest.version)
+    fields = manifest.model_dump(mode="json") | {
+        "verdict": verdict.model_dump() if verdict else None,
+        "aliases": [alias for alias, versions in store.promotions.aliases().items() if versions[0] == manifest.version],
+    }
+    return ParseDict(fields, model_pb2.ModelVersion(), ignore_unknown_fields=True)
+
+
+def versions(store: Store) -> list[model_pb2.ModelVersion]:
+    return [version(store, manifest) for manifest in store.versions.all()]
+
+
+def status(store: Store, redis: Redis | None, serving: dict[str, str] | None = None) -> model_pb2.Status:
+    """`serving` is what the routers serve under each alias. Without it, report what is promoted."""
+    aliases = {alias: each[0] for alias, each in store.promotions.aliases().items()} if serving is None else serving
+    report = model_pb2.Status(model_version=aliases.get(defaults.ALIAS, ""), aliases=aliases)
+    if redis:  # before the lake, so that an event on its way there is counted at least once
+        from endcap.store.live import Keys
+        from endcap.store.stream import EventStream
+
+        with suppress(Unavailable):
+            report.undrained_events, report.undrained_seconds = EventStream(redis, Keys(store.tenant)).backlog()
+    counts = store.lake.counts()
+    report.events, report.customers, report.products = counts.events, counts.customers, counts.products
+    return report

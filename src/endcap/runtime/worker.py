@@ -1,0 +1,108 @@
+"""A Celery worker beside a gRPC server, in a thread. The kernels release the GIL, so the server stays responsive."""
+
+import asyncio
+import threading
+import time
+from functools import cached_property
+
+from celery.exceptions import Reject
+from celery.worker import state as celery_state
+from prometheus_client import Histogram
+
+from endcap.errors import Cancelled, EndcapError, NotReady, Unavailable
+from endcap.runtime.jobs import STEPS, TASK, Jobs
+from endcap.runtime.logs import log
+from endcap.runtime.server import Service
+from endcap.runtime.settings import NO_REDIS, Settings
+from endcap.store.store import Store
+from endcap.training.job import Job, Run
+from endcap.v1 import trainer_pb2 as pb
+
+_ATTEMPTS = 4
+_SECONDS = Histogram(
+    "endcap_job_step_seconds", "Time spent on steps of jobs.", ["step"], buckets=[4**n for n in range(8)]
+)
+
+
+class Worker(Service):
+    """A service that also takes the steps of one queue, if there is a broker."""
+
+    def __init__(self, settings: Settings, queue: str) -> None:
+        self.settings, self.store = settings, Store(settings.data, settings.tenant)
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+        if settings.broker:
+            self.jobs.celery.set_default()  # the worker's thread looks its tasks up there
+            self.jobs.celery.task(name=TASK, shared=False)(self._take)
+            controller = self.jobs.celery.WorkController(
+                pool="solo", queues=[queue], without_heartbeat=True, without_mingle=True, without_gossip=True
+            )
+            self._thread = threading.Thread(target=controller.start, name="celery", daemon=True)
+            self._thread.start()
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        if not self.settings.broker:
+            raise NotReady(f"jobs are off: train with --data, or {NO_REDIS}")
+        return Jobs(self.settings)
+
+    def published(self, job: Job) -> None:
+        """Called when a job has promoted its version, before it counts as done."""
+
+    def alive(self) -> bool:
+        return not self._thread or self._thread.is_alive()
+
+    async def leave(self) -> None:
+        """Hand the current step back to the queue. Whoever takes it next reuses what it has finished."""
+        self._stopping.set()
+        celery_state.should_stop = 0
+        if self._thread:
+            await asyncio.to_thread(self._thread.join, 10)
+
+    def _take(self, description: str, step: str) -> None:
+        job = Job.model_validate_json(description)
+        try:
+            if self.jobs.update(job.id, pb.JOB_STATE_RUNNING):
+                self._attempt(job, step)
+        except Unavailable as error:
+            log.warning("will retry", job=job.id, step=step, cause=str(error))
+            time.sleep(1)
+            raise Reject(requeue=True) from None
+
+    def _attempt(self, job: Job, step: str) -> None:
+        try:
+            if self.jobs.count_unfinished(job.id, +1) > _ATTEMPTS:
+                raise EndcapError(f"{step} was cut short {_ATTEMPTS} times: check the {STEPS[step]}'s log and memory")
+            self._run(job, step)
+        except Cancelled:
+            log.info("cancelled", job=job.id)
+        except Unavailable:
+            raise
+        except Reject:
+            self.jobs.count_unfinished(job.id, -1)
+            raise
+        except Exception as error:
+            expected = isinstance(error, EndcapError)
+            log.error("a job failed", job=job.id, step=step, cause=str(error), exc_info=not expected)
+            cause = str(error) if expected else f"an internal error: see the {STEPS[step]}'s log"
+            self.jobs.update(job.id, pb.JOB_STATE_FAILED, {"error": cause})
+        else:
+            self.jobs.count_unfinished(job.id, -1)
+
+    def _run(self, job: Job, step: str) -> None:
+        def progress(activity: str, done: float) -> None:
+            if self._stopping.is_set():
+                raise Reject(requeue=True)
+            if not self.jobs.update(job.id, pb.JOB_STATE_RUNNING, {"activity": activity, "done": done}):
+                raise Cancelled
+
+        run = Run(self.store, job, progress)
+        with _SECONDS.labels(step).time():
+            getattr(run, step)()
+        log.info("finished a step", job=job.id, step=step)
+        if later := list(STEPS)[list(STEPS).index(step) + 1 :]:
+            self.jobs.enqueue(job, later[0])
+            return
+        if run.judge().passed:
+            self.published(job)
+        self.jobs.update(job.id, pb.JOB_STATE_SUCCEEDED, {"activity": "", "done": 1})
