@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from endcap.cli import evaluating, exporting, importing, output, training
+from endcap.cli import evaluating, exporting, importing, inspecting, models, output, recommending, serving, training
 from endcap.errors import EndcapError, InvalidInput
 
 app = Typer(
@@ -14,10 +14,29 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+@app.command()
+def demo() -> None:
+    """Run the whole loop on real data, then exit."""
+    from endcap.cli import demo
+
+    serving.interrupt_on_signals()
+    demo.run()
+
+
 app.add_typer(importing.app, name="import")
 app.command()(training.train)
 app.command()(evaluating.evaluate)
 app.command()(exporting.export)
+app.command()(serving.up)
+app.command()(serving.serve)
+app.command()(recommending.recommend)
+app.command()(recommending.track)
+app.add_typer(models.app, name="models")
+app.command()(inspecting.status)
+app.command()(inspecting.init)
+app.command()(inspecting.doctor)
 
 
 def main() -> None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from endcap import defaults
 from endcap.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from endcap.client import Client
     from endcap.runtime.settings import Settings
     from endcap.store.store import Store
 
@@ -28,6 +31,16 @@ def open_store(data: str | None) -> tuple[Store, Settings]:
     from endcap.store.store import Store
 
     return Store(settings.data, settings.tenant), settings
+
+
+def connect(server: str, data: str | None) -> Client:
+    from endcap.client import Client
+
+    if data:
+        raise InvalidInput("give --data or --server, not both")
+    if not re.fullmatch(r"[^/]+:\d{1,5}", server):
+        raise InvalidInput(f"--server takes HOST:PORT, such as 127.0.0.1:{defaults.PORT}, not {server!r}")
+    return Client(server)
 
 
 def assigned(assignments: list[str] | None) -> dict[str, str]:

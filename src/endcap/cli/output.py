@@ -10,7 +10,16 @@ from endcap.progress import Progress
 
 
 def emit(value: Any) -> None:
-    print(json.dumps(value, ensure_ascii=False))
+    print(json.dumps(value, ensure_ascii=False), flush=True)
+
+
+def fields(message: Any) -> dict[str, Any]:
+    """A message under its proto field names, with defaults, and with 64-bit numbers as numbers."""
+    from google.protobuf.json_format import MessageToDict
+
+    result = MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
+    long = [field.name for field in message.DESCRIPTOR.fields if field.type == field.TYPE_INT64]
+    return result | {name: int(result[name]) for name in long if name in result}
 
 
 def note(text: str) -> None:

@@ -1,13 +1,22 @@
 """`endcap train`."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from endcap import defaults
 from endcap.cli import output
-from endcap.cli.evaluating import show_scores
-from endcap.cli.options import Alias, Assignments, Data, Json, assigned, open_store
+from endcap.cli.options import Alias, Assignments, Data, Json, Server, assigned, connect, open_store
+from endcap.errors import EndcapError, NotReady
+
+if TYPE_CHECKING:
+    from endcap.client import Client
+    from endcap.progress import Progress
+    from endcap.runtime.settings import Settings
+    from endcap.store.store import Store
+    from endcap.v1.model_pb2 import ModelVersion, Recipe
 
 
 def train(
@@ -16,19 +25,69 @@ def train(
     tune: Annotated[bool, Option(help="Search for settings and score them, or only fit once.")] = True,
     alias: Alias = defaults.ALIAS,
     data: Data = None,
+    server: Server = None,
     as_json: Json = False,
 ) -> None:
-    """Tune a model, evaluate it, and publish it if it passes."""
-    store, settings = open_store(data)
-    from endcap.training.job import Job, Run
-    from endcap.training.recipe import Recipe
+    """Tune a model, evaluate it, and publish it if it passes. --server takes the trainer's address."""
+    from endcap.client import recipe
 
-    recipe = Recipe(
-        model=model, settings=assigned(assignments), tune=tune, trials=settings.trials, weights=settings.weights
-    )
     with output.progress() as progress:
-        run = Run(store, Job.new(store, recipe, alias), progress)
-        run.publish()
-    if evaluation := run.fit().evaluation:
-        show_scores({model: evaluation})
-    print(run.judge().reason)
+        if server:
+            client = connect(server, data)
+            version = await_job(client, client.submit(model, assigned(assignments), tune=tune, alias=alias), progress)
+        else:
+            version = train_here(*open_store(data), recipe(model, assigned(assignments), tune), alias, progress)
+    if as_json:
+        output.emit({"model_version": version.version, **output.fields(version)})
+    else:
+        show(version)
+    if not version.verdict.passed:
+        raise NotReady(f"not published: {version.verdict.reason}. To overrule: endcap models promote {version.version}")
+
+
+def train_here(store: Store, settings: Settings, request: Recipe, alias: str, progress: Progress) -> ModelVersion:
+    from endcap.runtime import reports
+    from endcap.runtime.recipes import recipe_of
+    from endcap.training.job import Job, Run
+
+    run = Run(store, Job.new(store, recipe_of(request, settings), alias), progress)
+    run.publish()
+    version = reports.version(store, run.fit())
+    store.prune(settings.keep_versions)
+    return version
+
+
+def await_job(client: Client, job_id: str, progress: Progress) -> ModelVersion:
+    """Ctrl-C cancels the job."""
+    try:
+        for job in client.watch(job_id):
+            progress(job.activity or "waiting for a worker", job.done)
+    except KeyboardInterrupt:
+        client.cancel(job_id)
+        raise
+    if not job.HasField("result"):
+        raise EndcapError(f"job {job_id} " + (f"failed: {job.error}" if job.error else "was cancelled"))
+    return job.result
+
+
+def show(version: ModelVersion) -> None:
+    settings = sorted(output.fields(version)["settings"].items())
+    chosen = ", ".join(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in settings if v is not None)
+    counts = f"{version.events:,} events, {version.customers:,} customers and {version.products:,} products"
+    print(f"Trained {version.model} on {counts}." + (f"\nSettings: {chosen}" if chosen else ""))
+    if version.HasField("evaluation"):
+        result = version.evaluation
+        header = [
+            f"{result.customers:,} customers",
+            *(f"{m}@{result.k}" for m in ("NDCG", "precision", "recall")),
+            "AUC",
+        ]
+        sides = {version.model: result.scores, "best sellers": result.best_sellers}
+        rows = [
+            (name, s.ndcg, s.precision, s.recall, s.auc if s.HasField("auc") else None) for name, s in sides.items()
+        ]
+        print()
+        output.table(header, rows)
+        print()
+    if version.verdict.passed:
+        print(f"Published version {version.version} as {', '.join(version.aliases)}: {version.verdict.reason}.")
