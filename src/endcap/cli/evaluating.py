@@ -98,11 +98,14 @@ def show_scores(results: dict[str, Evaluation]) -> None:
     output.table(header, [(name, s.ndcg, s.precision, s.recall, s.auc) for name, s in scores.items()])
 
 
-def _listed(grid: list[str]) -> dict[str, list[str]]:
+def _listed(grid: list[str]) -> dict[str, list[str | None]]:
     for entry in grid:
         if "=" not in entry:
             raise InvalidInput(f"--grid takes KEY=A,B,…, such as factors=16,32, not {entry!r}")
-    return {key: values.split(",") for key, values in assigned(grid).items()}
+    return {
+        key: [None if value == "null" else value for value in values.split(",")]
+        for key, values in assigned(grid).items()
+    }
 
 
 def _named(progress: Progress, name: str) -> Progress:
