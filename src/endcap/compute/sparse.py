@@ -1,6 +1,6 @@
 """Rows of varying length, laid out as in a CSR matrix."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,34 @@ class Sparse(NamedTuple):
     indptr: Array  # int64
     columns: Array  # int32
     values: Array  # float32
+
+    @classmethod
+    def empty(cls, rows: int) -> Self:
+        return cls(np.zeros(rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+
+    @classmethod
+    def one_hot(cls, columns: Array) -> Self:
+        """A one in each row, at its column. Column -1 leaves a row empty."""
+        chosen = columns[columns >= 0].astype(np.int32)
+        return cls(offsets(columns >= 0), chosen, np.ones(len(chosen), np.float32))
+
+    @classmethod
+    def of(cls, rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Self:
+        """From entries in any order. Those at the same place add up."""
+        from scipy.sparse import csr_array
+
+        return cls.from_scipy(csr_array((values, (rows, columns)), shape=shape))
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Self:
+        matrix.sum_duplicates()
+        indptr, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+        return cls(indptr, columns, matrix.data.astype(np.float32, copy=False))
+
+    def to_scipy(self, width: int) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.indptr), shape=(self.rows, width))
 
     @property
     def rows(self) -> int:
@@ -34,10 +62,14 @@ class Sparse(NamedTuple):
         return type(self)(offsets(keep)[self.indptr], self.columns[keep], self.values[keep])
 
     def transposed(self, width: int) -> Self:
-        from scipy.sparse import csr_array
+        return self.from_scipy(self.to_scipy(width).tocsc())
 
-        flipped = csr_array((self.values, self.columns, self.indptr), shape=(self.rows, width)).tocsc()
-        return type(self)(flipped.indptr.astype(np.int64), flipped.indices.astype(np.int32), flipped.data)
+    def having(self, values: Array) -> Self:
+        """The same places with other values."""
+        return type(self)(self.indptr, self.columns, values.astype(np.float32, copy=False))
+
+    def column_sums(self, width: int) -> Array:
+        return np.bincount(self.columns, self.values, width).astype(np.float64, copy=False)
 
 
 def offsets(lengths: Array) -> Array:

@@ -12,6 +12,7 @@ import polars as pl
 
 from endcap.compute import Array
 from endcap.data import activity
+from endcap.data.details import Details
 from endcap.data.encoding import Encoding
 from endcap.data.events import ACTORS, PURCHASE
 from endcap.data.histories import DAY, Histories
@@ -27,6 +28,7 @@ class Dataset:
     customers: Ids
     histories: Histories
     """A row for each customer, and after those one for each anonymous visitor or guest order."""
+    details: Details
 
     @classmethod
     def of(cls, events: pl.LazyFrame, catalogue: pl.LazyFrame, weights: Mapping[str, float]) -> Dataset:
@@ -44,7 +46,8 @@ class Dataset:
         encoding = Encoding(products, weights, has_purchases=bool((table["type"] == hash_of(PURCHASE)).any()))
         records = activity.records(table)
         del table
-        return cls(encoding, customers, encoding.histories(len(customers) + len(guests), owners, records))
+        histories = encoding.histories(len(customers) + len(guests), owners, records)
+        return cls(encoding, customers, histories, Details(events, catalogue, products))
 
     @property
     def products(self) -> Ids:
@@ -63,6 +66,10 @@ class Dataset:
     def span_days(self) -> float:
         """How long the events go back from `now`. It is zero if they have no times."""
         return max(0.0, self.now - float(np.quantile(self._times, 0.01))) / DAY if len(self._times) else 0.0
+
+    def require_times(self, model: str) -> None:
+        if not self.now:
+            raise NotReady(f"{model} needs to know when events happened: import events with a timestamp column")
 
     def where(self, keep: Array) -> Dataset:
         """Only the events that `keep` marks, with the same indexes."""

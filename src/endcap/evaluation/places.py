@@ -32,7 +32,7 @@ def of(model: Model, customers: Customers, truth: Sparse) -> Places | None:
 
     def work(part: slice) -> tuple[Array, Array]:
         rows = np.arange(part.start, part.stop)
-        return _place(model.shapes[name].scores(customers.queries[name][part]), truth.take(rows), known.take(rows))
+        return _place(model.shapes[name].scores(customers.take(rows).queries[name]), truth.take(rows), known.take(rows))
 
     size = max(1, min(256, _BLOCK_SCORES // len(model.head.encoding.products)))
     auc, ranks = map(np.concatenate, zip(*in_parallel(work, blocks(len(customers), size)), strict=True))

@@ -7,11 +7,22 @@ from endcap.data.dataset import Dataset
 from endcap.errors import InvalidInput, validating
 from endcap.models.algorithm import Algorithm
 from endcap.models.als import Als
+from endcap.models.content import Content
+from endcap.models.knn import Knn
 from endcap.models.popular import Popular, best_sellers
+from endcap.models.random import Random
+from endcap.models.trending import Trending
 from endcap.progress import Progress, silent
 from endcap.ranking.model import Head, Model
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"als": Als, "popular": Popular}
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    "als": Als,
+    "knn": Knn,
+    "content": Content,
+    "trending": Trending,
+    "popular": Popular,
+    "random": Random,
+}
 
 
 def configured(name: str, settings: Mapping[str, Any]) -> Algorithm:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from endcap.compute import Array
+from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
 from endcap.models.algorithm import Algorithm
 from endcap.progress import Progress
@@ -16,6 +18,9 @@ class Popular(Algorithm):
 
 
 def best_sellers(dataset: Dataset) -> Priors:
-    """Each product's customers. Nobody counts as more than one, so a single heavy buyer makes no best seller."""
-    weights = dataset.histories.strengths()
-    return Priors.of(np.bincount(weights.columns, np.minimum(weights.values, 1), len(dataset.products)))
+    return Priors.of(customer_counts(dataset.histories.strengths(), len(dataset.products)))
+
+
+def customer_counts(strengths: Sparse, products: int) -> Array:
+    """Nobody counts as more than one, so a single heavy buyer makes no best seller."""
+    return strengths.having(np.minimum(strengths.values, 1)).column_sums(products)

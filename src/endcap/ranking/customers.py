@@ -2,52 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from endcap.compute import Array
+from endcap.compute.sparse import Sparse
+from endcap.data.details import Context
 from endcap.data.histories import Histories
 from endcap.ranking.factors import Factors
 from endcap.ranking.model import Head, Shapes
+from endcap.ranking.shape import Queries
 
 
 @dataclass(frozen=True)
 class Customers:
-    """A batch of any size. Someone unknown has an empty history and queries of zeros."""
+    """A batch of any size. Someone unknown has an empty history and vectors of zeros."""
 
+    head: Head
     histories: Histories
-    queries: dict[str, Array]
-    """For each source, a row for each customer."""
+    vectors: Mapping[str, Array]
+    """For each source that folds in, a row for each customer."""
+    contexts: Sequence[Context] = ()
+    """The context of each one's request, or none at all."""
 
     @classmethod
-    def of(cls, head: Head, histories: Histories, shapes: Shapes) -> Customers:
-        """Work the queries out. `shapes` need hold only the products in these histories."""
-        queries = {}
+    def of(cls, head: Head, histories: Histories, shapes: Shapes, contexts: Sequence[Context] = ()) -> Customers:
+        """Fold them in. `shapes` need hold only the `Factors` of the products in these histories."""
+        vectors = {}
         for name, source in head.sources.items():
             shape = shapes.get(name)
             if source.fold_in and isinstance(shape, Factors):
-                queries[name] = source.fold_in(histories, shape)
-            else:
-                queries[name] = np.zeros((len(histories), source.width), np.float32)
-        return cls(histories, queries)
+                vectors[name] = source.fold_in(histories, shape)
+            elif source.fold_in:
+                vectors[name] = np.zeros((len(histories), source.width), np.float32)
+        return cls(head, histories, vectors, contexts)
 
     @classmethod
-    def from_rows(cls, head: Head, rows: Sequence[bytes | None]) -> Customers:
+    def from_rows(cls, head: Head, rows: Sequence[bytes | None], contexts: Sequence[Context] = ()) -> Customers:
         """From what `row` gave for each, or None for someone unknown."""
         size = 4 * sum(source.width for source in head.sources.values())
         known = [row or bytes(size) for row in rows]
         joined = np.frombuffer(bytearray().join(row[:size] for row in known), np.float32).reshape(len(rows), size // 4)
-        queries, start = {}, 0
+        vectors, start = {}, 0
         for name, source in head.sources.items():
-            queries[name] = np.ascontiguousarray(joined[:, start : start + source.width])
-            start += source.width
-        return cls(Histories.of([row[size:] for row in known]), queries)
+            if source.fold_in:
+                vectors[name] = np.ascontiguousarray(joined[:, start : start + source.width])
+                start += source.width
+        return cls(head, Histories.of([row[size:] for row in known]), vectors, contexts)
 
     def __len__(self) -> int:
         return len(self.histories)
 
+    @cached_property
+    def queries(self) -> dict[str, Queries]:
+        """For each source, a row for each customer."""
+        contexts = self.contexts or [{}] * len(self)
+        queries: dict[str, Queries] = {}
+        for name, source in self.head.sources.items():
+            if source.reader:
+                queries[name] = source.reader(self.histories, contexts)
+            else:
+                queries[name] = self.vectors[name] if source.fold_in else Sparse.empty(len(self))
+        return queries
+
+    def take(self, rows: Array) -> Customers:
+        vectors = {name: vectors[rows] for name, vectors in self.vectors.items()}
+        contexts = self.contexts and [self.contexts[row] for row in rows]
+        return Customers(self.head, self.histories.take(rows), vectors, contexts)
+
     def row(self, index: int) -> bytes:
-        """One customer as bucket files and Redis keep them: their queries, then their history."""
-        return b"".join([*(query[index].tobytes() for query in self.queries.values()), self.histories.row_bytes(index)])
+        """One customer as bucket files and Redis keep them: their vectors, then their history."""
+        return b"".join([*(rows[index].tobytes() for rows in self.vectors.values()), self.histories.row_bytes(index)])

@@ -9,10 +9,12 @@ from endcap.compute import Array
 from endcap.data.encoding import Encoding
 from endcap.ranking.factors import Factors
 from endcap.ranking.fold_in import FoldIn
+from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
+from endcap.ranking.readers import Reader
 from endcap.ranking.shape import Shape
 
-SHAPES: dict[str, type[Shape]] = {shape.kind: shape for shape in (Factors, Priors)}
+SHAPES: dict[str, type[Shape]] = {shape.kind: shape for shape in (Factors, Neighbours, Priors)}
 Shapes = Mapping[str, Shape]
 """Each source's shape by name, whole or one shard's part."""
 
@@ -22,10 +24,13 @@ class Source(BaseModel, frozen=True):
 
     reason: str
     fold_in: FoldIn | None = None
-    """Makes the query for `Factors`. `Priors` need none."""
+    """Makes a query from products' vectors. That is costly, so the query is kept in the customer's row."""
+    reader: Reader | None = None
+    """Makes a query from the history and the request's context alone, afresh for each request."""
 
     @property
     def width(self) -> int:
+        """How many numbers this source keeps in a customer's row."""
         return len(self.fold_in.spectrum) if self.fold_in else 0
 
 

@@ -13,6 +13,7 @@ from endcap.compute import Array, top
 from endcap.compute.sparse import Sparse
 from endcap.ranking.customers import Customers
 from endcap.ranking.model import Head, Model, Shapes
+from endcap.ranking.shape import Queries
 
 BEST_SELLER = "best seller"
 Candidates = Mapping[str, Array]
@@ -47,7 +48,7 @@ def recommend(model: Model, customers: Customers, n: int) -> Lists:
     return rank(model.head, customers, [search(model.shapes, customers.queries, customers.histories.owned, n)], n)
 
 
-def search(shapes: Shapes, queries: Mapping[str, Array], excluded: Sparse, n: int) -> Candidates:
+def search(shapes: Shapes, queries: Mapping[str, Queries], excluded: Sparse, n: int) -> Candidates:
     return {name: shapes[name].search(query, excluded, n) for name, query in queries.items()}
 
 
@@ -58,8 +59,7 @@ def rank(head: Head, customers: Customers, slices: Sequence[Candidates], n: int)
     for source, name in enumerate(head.sources if slices else ()):
         _fill(picks, sources, top.best(np.hstack([found[name] for found in slices]), n), source)
     if (picks[:, -1] == top.NOTHING).any():
-        anyone = np.empty((len(customers), 0), np.float32)
-        popular = head.best_sellers.search(anyone, customers.histories.owned, n)
+        popular = head.best_sellers.search(Sparse.empty(len(customers)), customers.histories.owned, n)
         _fill(picks, sources, top.best(popular, n), len(head.sources))
     reasons = [*(source.reason for source in head.sources.values()), BEST_SELLER]
     return Lists(top.products(picks), top.scores(picks), sources, reasons)

@@ -1,4 +1,4 @@
-"""A score for each product, the same for every customer."""
+"""A score for each product that is the same for everyone, and what a segment such as a category adds to it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,52 +7,44 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from endcap.compute import Array, top
-from endcap.compute.kernels import kernel
+from endcap.compute import Array
 from endcap.compute.sparse import Sparse
+from endcap.ranking import links
 
 
 @dataclass(frozen=True)
 class Priors:
+    """A query weighs segments. An empty one gets the overall scores."""
+
     kind: ClassVar[str] = "priors"
 
     products: Array
     """The ascending indexes of the products that are here."""
-    values: Array
+    overall: Array
+    segments: Sparse
+    """Positive. A row for each segment, and a column for each place in `products`."""
 
     @classmethod
-    def of(cls, values: Array) -> Self:
-        return cls(np.arange(len(values), dtype=np.int32), values.astype(np.float32))
+    def of(cls, overall: Array, segments: Sparse | None = None) -> Self:
+        return cls(np.arange(len(overall), dtype=np.int32), overall.astype(np.float32), segments or Sparse.empty(0))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        return cls(**arrays)
+        return cls(arrays["products"], arrays["overall"], Sparse(*(arrays[name] for name in Sparse._fields)))
 
     def arrays(self) -> dict[str, Array]:
-        return {"products": self.products, "values": self.values}
+        return {"products": self.products, "overall": self.overall, **self.segments._asdict()}
 
     def take(self, products: Array) -> Self:
-        return type(self)(products, self.values[np.searchsorted(self.products, products)])
+        places = np.searchsorted(self.products, products)
+        return type(self)(products, self.overall[places], links.narrowed(self.segments, places, len(self.products)))
 
-    def search(self, queries: Array, excluded: Sparse, n: int) -> Array:
-        picks = top.empty(len(queries), n)
-        _walk(*self._best_first, excluded, picks)
-        return picks
+    def search(self, queries: Sparse, excluded: Sparse, n: int) -> Array:
+        return links.search(self.segments, self.overall, self._best_first, self.products, queries, excluded, n)
 
-    def scores(self, queries: Array) -> Array:
-        return np.tile(self.values, (len(queries), 1))
+    def scores(self, queries: Sparse) -> Array:
+        return links.scores(self.segments, self.overall, queries)
 
     @cached_property
-    def _best_first(self) -> tuple[Array, Array]:
-        order = np.argsort(-self.values, kind="stable")
-        return self.products[order], self.values[order]
-
-
-@kernel
-def _walk(products: Array, values: Array, excluded: Sparse, picks: Array) -> None:
-    for row, heap in enumerate(picks):
-        skipped = excluded.columns[excluded.indptr[row] : excluded.indptr[row + 1]]
-        for at in range(len(products)):
-            top.offer(heap, values[at], products[at], skipped)
-            if heap[0] != top.NOTHING:
-                break
+    def _best_first(self) -> Array:
+        return np.argsort(-self.overall, kind="stable")

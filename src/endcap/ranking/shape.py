@@ -1,14 +1,17 @@
 """What storage, sharding, serving and evaluation know of a trained algorithm."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 from endcap.compute import Array
 from endcap.compute.sparse import Sparse
 
+Queries: TypeAlias = Array | Sparse
+"""A float32 row for each customer. One of zeros asks for nothing personal."""
+
 
 class Shape(Protocol):
-    """Per-product arrays that score queries. A query is a float32 row, and one of zeros asks for nothing."""
+    """Per-product arrays that score `Queries`, which are dense for `Factors` and sparse for the other shapes."""
 
     kind: ClassVar[str]
 
@@ -20,8 +23,8 @@ class Shape(Protocol):
     def take(self, products: Array) -> Self:
         """A shard's part: only these products, which keep their indexes."""
 
-    def search(self, queries: Array, excluded: Sparse, n: int) -> Array:
+    def search(self, queries: Any, excluded: Sparse, n: int) -> Array:
         """Each query's exact `n` best picks (see `compute.top`), in no order."""
 
-    def scores(self, queries: Array) -> Array:
+    def scores(self, queries: Any) -> Array:
         """Each query's score for every product."""
