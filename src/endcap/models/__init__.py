@@ -7,19 +7,25 @@ from endcap.data.dataset import Dataset
 from endcap.errors import InvalidInput, validating
 from endcap.models.algorithm import Algorithm
 from endcap.models.als import Als
+from endcap.models.bpr import Bpr
 from endcap.models.content import Content
+from endcap.models.context import Context
 from endcap.models.knn import Knn
 from endcap.models.popular import Popular, best_sellers
 from endcap.models.random import Random
+from endcap.models.taxonomy import Taxonomy
 from endcap.models.trending import Trending
 from endcap.progress import Progress, silent
 from endcap.ranking.model import Head, Model
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "als": Als,
+    "bpr": Bpr,
+    "taxonomy": Taxonomy,
     "knn": Knn,
     "content": Content,
     "trending": Trending,
+    "context": Context,
     "popular": Popular,
     "random": Random,
 }

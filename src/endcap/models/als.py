@@ -59,7 +59,7 @@ class Als(Algorithm):
         for done, sides in enumerate(islice(self.sweeps(ridge, extra, len(dataset.products)), self.iterations), 1):
             progress("fitting", done / self.iterations)
             products = sides[1]
-        spectrum = _diagonalise(products, self.factors)
+        spectrum = diagonalise(products, self.factors)
         fold_in = FoldIn(confidence=confidence, ridge=ridge, spectrum=tuple(spectrum.tolist()))
         return Source(reason="popular with similar customers", fold_in=fold_in), Factors.of(products)
 
@@ -71,7 +71,7 @@ class Als(Algorithm):
         customers = np.zeros((extra.rows, products.shape[1]), np.float32)
         while True:
             for rows, free, fixed in ((extra, customers, products), (by_product, products, customers)):
-                spectrum = _diagonalise(fixed, self.factors, free)
+                spectrum = diagonalise(fixed, self.factors, free)
                 least_squares.solve(rows, fixed, spectrum, ridge(rows), free, _STEPS)
             yield customers, products
 
@@ -88,7 +88,7 @@ class Als(Algorithm):
         return float(self.shrinkage * chance / ((per_customer * per_product) ** 0.5 if self.count_scaled else 1))
 
 
-def _diagonalise(vectors: Array, factors: int, *others: Array) -> Array:
+def diagonalise(vectors: Array, factors: int, *others: Array) -> Array:
     """Rotate `vectors` until YᵀY is diagonal, and return that. `others` turn too, so no dot product changes."""
     with serial_blas():
         parts = in_parallel(lambda rows: vectors[rows].T @ vectors[rows], blocks(len(vectors), _BLOCK))

@@ -27,7 +27,7 @@ from endcap.ranking.readers import ByCategory
 if TYPE_CHECKING:
     from optuna import Trial
 
-_WINDOWS = ((1, 1), (4, 1 / 8), (16, 1 / 64), (np.inf, 1 / 4096))
+WINDOWS = ((1, 1), (4, 1 / 8), (16, 1 / 64), (np.inf, 1 / 4096))
 """Multiples of the window and what a customer in each counts as. The longer ones order what the first leaves level."""
 _NEWEST_SHARE, _NEWEST_EVENTS = 0.01, 100
 
@@ -82,7 +82,7 @@ def popularity(histories: Histories, now: int, window_days: float, products: int
     """Each product's customers within the window, and a little for those before it."""
     windows = (
         worth * customer_counts(histories.strengths(now, None, window_days * multiple), products)
-        for multiple, worth in _WINDOWS
+        for multiple, worth in WINDOWS
     )
     return np.asarray(sum(windows))
 

@@ -1,0 +1,85 @@
+"""Bayesian personalised ranking (Rendle and others, 2009): what a customer took should outscore what they did not.
+
+Only the products' vectors are kept. Customers are folded in by least squares, as for ALS, so that a list follows
+a history as it grows.
+"""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from endcap.compute import Array
+from endcap.compute.sparse import Sparse
+from endcap.data.dataset import Dataset
+from endcap.errors import InvalidInput
+from endcap.models import pairwise
+from endcap.models.algorithm import Algorithm
+from endcap.models.als import diagonalise
+from endcap.models.pairwise import Rate, Rates
+from endcap.progress import Progress
+from endcap.ranking.factors import Factors
+from endcap.ranking.fold_in import Confidence, FoldIn, Ridge
+from endcap.ranking.model import Source
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+class Bpr(Algorithm):
+    factors: int = Field(64, ge=1, le=1024, description="Length of each vector.")
+    iterations: int = Field(100, ge=1, le=10_000, description="Epochs. Each takes about one step for each pair.")
+    customer_step: float = Field(0.05, gt=0, le=1, description="η for the customer.")
+    positive_step: float = Field(0.05, gt=0, le=1, description="η for the product that was taken.")
+    negative_step: float = Field(0.05, gt=0, le=1, description="η for the product that was not.")
+    customer_regularization: float = Field(0.01, ge=0, le=1, description="λ for the customer.")
+    positive_regularization: float = Field(0.01, ge=0, le=1, description="λ for the product that was taken.")
+    negative_regularization: float = Field(0.01, ge=0, le=1, description="λ for the product that was not.")
+    half_life_days: float | None = Field(None, gt=0, description="An event's weight halves in this time.")
+    alpha: float = Field(10, ge=0, le=1e6, description="Folding in: α, as for ALS.")
+    shrinkage: float = Field(1, ge=1e-4, le=1e4, description="Folding in: λ, relative to the mean diagonal of YᵀY.")
+    seed: int = Field(0, ge=0, description="For the random start and the draws.")
+
+    @classmethod
+    def suggest(cls, trial: Trial, dataset: Dataset) -> None:
+        trial.suggest_int("factors", 32, 128, step=32)
+        for side in ("customer", "positive", "negative"):
+            trial.suggest_float(f"{side}_step", 0.02, 0.15, log=True)
+            trial.suggest_float(f"{side}_regularization", 0.002, 0.05, log=True)
+        trial.suggest_float("alpha", 1, 300, log=True)
+        trial.suggest_float("shrinkage", 0.1, 30, log=True)
+        if span := dataset.span_days:
+            trial.suggest_float("half_life_days", span / 100, span, log=True)
+
+    def fit(self, dataset: Dataset, progress: Progress) -> tuple[Source, Factors]:
+        products = self.product_vectors(dataset, progress)
+        if not np.abs(products).max() < 1e6:
+            raise InvalidInput("training diverged: lower the steps, or raise the regularization")
+        spectrum = diagonalise(products, self.factors)
+        fold_in = FoldIn(
+            confidence=Confidence(now=dataset.now, damping=0.5, window_days=None, **self.model_dump()),
+            ridge=Ridge(strength=max(1e-6, self.shrinkage * float(spectrum.sum()) / self.factors), count_scaled=False),
+            spectrum=tuple(spectrum.tolist()),
+        )
+        return Source(reason="popular with similar customers", fold_in=fold_in), Factors.of(products)
+
+    def product_vectors(self, dataset: Dataset, progress: Progress) -> Array:
+        return self.descend(dataset, Sparse.empty(len(dataset.products)), Rate(0.0, 0.0), progress).products
+
+    def descend(self, dataset: Dataset, nodes: Sparse, node_rate: Rate, progress: Progress) -> pairwise.Vectors:
+        weights = dataset.histories.strengths(dataset.now, self.half_life_days)
+        capped = np.minimum(weights.values, 1)
+        chances = weights.having(capped * (len(capped) / (capped.sum(dtype=np.float64) or 1)))
+        rates = Rates(
+            Rate(self.customer_step, self.customer_regularization),
+            Rate(self.positive_step, self.positive_regularization),
+            Rate(self.negative_step, self.negative_regularization),
+            node_rate,
+        )
+        epochs = pairwise.epochs(chances, nodes, self.factors, rates, self.seed)
+        for done, _ in enumerate(islice(epochs, self.iterations - 1), 1):
+            progress("fitting", done / self.iterations)
+        return next(epochs)
