@@ -29,8 +29,13 @@ extending.register_model(_Lanes)(lambda manager, kind: extending.models.Primitiv
 
 
 def padded(matrix: Array) -> Array:
-    """A float32 copy, widened with zeros to a whole number of vectors."""
-    return np.pad(matrix.astype(np.float32, order="C"), ((0, 0), (0, -matrix.shape[1] % LANES)))
+    """A float32 copy, widened with zeros to a whole number of vectors, each of which lies in one cache line."""
+    rows, width = len(matrix), matrix.shape[1] + -matrix.shape[1] % LANES
+    memory = np.zeros(rows * width + LANES, np.float32)
+    start = -memory.ctypes.data // memory.itemsize % LANES
+    result = memory[start : start + rows * width].reshape(rows, width)
+    result[:, : matrix.shape[1]] = matrix
+    return result
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:

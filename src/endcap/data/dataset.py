@@ -12,7 +12,7 @@ import polars as pl
 
 from endcap.compute import Array
 from endcap.data import activity
-from endcap.data.details import Details
+from endcap.data.details import Context, Details
 from endcap.data.encoding import Encoding
 from endcap.data.events import ACTORS, PURCHASE
 from endcap.data.histories import DAY, Histories
@@ -70,6 +70,16 @@ class Dataset:
     def require_times(self, model: str) -> None:
         if not self.now:
             raise NotReady(f"{model} needs to know when events happened: import events with a timestamp column")
+
+    def latest_contexts(self, rows: Array) -> list[Context]:
+        """The context of each row's newest event that has one."""
+        histories, latest = self.histories.take(rows), np.full(len(rows), -1)
+        numbers = self.details.contexts_of(histories.events["key"])
+        order = np.argsort(histories.events["time"], kind="stable")
+        order = order[numbers[order] >= 0][::-1]
+        owners, newest = np.unique(histories.owners[order], return_index=True)
+        latest[owners] = numbers[order[newest]]
+        return [self.details.contexts[number] if number >= 0 else {} for number in latest]
 
     def where(self, keep: Array) -> Dataset:
         """Only the events that `keep` marks, with the same indexes."""

@@ -6,7 +6,6 @@ a history as it grows.
 
 from __future__ import annotations
 
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +18,7 @@ from endcap.errors import InvalidInput
 from endcap.models import pairwise
 from endcap.models.algorithm import Algorithm
 from endcap.models.als import diagonalise
-from endcap.models.pairwise import Rate, Rates
+from endcap.models.pairwise import Plan, Rate
 from endcap.progress import Progress
 from endcap.ranking.factors import Factors
 from endcap.ranking.fold_in import Confidence, FoldIn, Ridge
@@ -31,26 +30,28 @@ if TYPE_CHECKING:
 
 class Bpr(Algorithm):
     factors: int = Field(64, ge=1, le=1024, description="Length of each vector.")
-    iterations: int = Field(100, ge=1, le=10_000, description="Epochs. Each takes about one step for each pair.")
-    customer_step: float = Field(0.05, gt=0, le=1, description="η for the customer.")
-    positive_step: float = Field(0.05, gt=0, le=1, description="η for the product that was taken.")
-    negative_step: float = Field(0.05, gt=0, le=1, description="η for the product that was not.")
-    customer_regularization: float = Field(0.01, ge=0, le=1, description="λ for the customer.")
-    positive_regularization: float = Field(0.01, ge=0, le=1, description="λ for the product that was taken.")
-    negative_regularization: float = Field(0.01, ge=0, le=1, description="λ for the product that was not.")
+    iterations: int = Field(40, ge=1, le=10_000, description="Epochs. Each takes about one step for each pair.")
+    draws: int = Field(8, ge=1, le=64, description="Products drawn for each negative. 1 is the paper's uniform draw.")
+    customer_step: float = Field(0.1, gt=0, le=1, description="η for the customer.")
+    positive_step: float = Field(0.1, gt=0, le=1, description="η for the product that was taken.")
+    negative_step: float = Field(0.1, gt=0, le=1, description="η for the product that was not.")
+    customer_regularization: float = Field(0.02, ge=0, le=1, description="λ for the customer.")
+    positive_regularization: float = Field(0.02, ge=0, le=1, description="λ for the product that was taken.")
+    negative_regularization: float = Field(0.02, ge=0, le=1, description="λ for the product that was not.")
     half_life_days: float | None = Field(None, gt=0, description="An event's weight halves in this time.")
     alpha: float = Field(10, ge=0, le=1e6, description="Folding in: α, as for ALS.")
-    shrinkage: float = Field(1, ge=1e-4, le=1e4, description="Folding in: λ, relative to the mean diagonal of YᵀY.")
-    seed: int = Field(0, ge=0, description="For the random start and the draws.")
+    shrinkage: float = Field(5, ge=1e-4, le=1e4, description="Folding in: λ, relative to the mean diagonal of YᵀY.")
+    seed: int = Field(0, ge=0, lt=2**63, description="For the random start and the draws.")
 
     @classmethod
     def suggest(cls, trial: Trial, dataset: Dataset) -> None:
         trial.suggest_int("factors", 32, 128, step=32)
+        trial.suggest_int("iterations", 20, 120, log=True)
+        trial.suggest_int("draws", 2, 24, log=True)
         for side in ("customer", "positive", "negative"):
-            trial.suggest_float(f"{side}_step", 0.02, 0.15, log=True)
+            trial.suggest_float(f"{side}_step", 0.04, 0.15, log=True)
             trial.suggest_float(f"{side}_regularization", 0.002, 0.05, log=True)
-        trial.suggest_float("alpha", 1, 300, log=True)
-        trial.suggest_float("shrinkage", 0.1, 30, log=True)
+        trial.suggest_float("shrinkage", 1, 30, log=True)
         if span := dataset.span_days:
             trial.suggest_float("half_life_days", span / 100, span, log=True)
 
@@ -73,13 +74,14 @@ class Bpr(Algorithm):
         weights = dataset.histories.strengths(dataset.now, self.half_life_days)
         capped = np.minimum(weights.values, 1)
         chances = weights.having(capped * (len(capped) / (capped.sum(dtype=np.float64) or 1)))
-        rates = Rates(
+        plan = Plan(
+            self.factors,
+            self.iterations,
+            self.draws,
+            self.seed,
             Rate(self.customer_step, self.customer_regularization),
             Rate(self.positive_step, self.positive_regularization),
             Rate(self.negative_step, self.negative_regularization),
             node_rate,
         )
-        epochs = pairwise.epochs(chances, nodes, self.factors, rates, self.seed)
-        for done, _ in enumerate(islice(epochs, self.iterations - 1), 1):
-            progress("fitting", done / self.iterations)
-        return next(epochs)
+        return pairwise.descend(chances, nodes, plan, progress)

@@ -33,7 +33,7 @@ class Knn(Neighbourhood):
     similarity: Similarity = Field("bm25", description="How shared baskets become a similarity.")
     basket: Literal["customer", "order", "sequence"] = Field("customer", description="What counts as together.")
     reach: int = Field(3, ge=1, le=50, description="For `sequence`: how many later visits count.")
-    shrinkage: float = Field(0, ge=0, le=1e6, description="λ: n shared baskets keep n / (n + λ) of a similarity.")
+    shrinkage: float = Field(1, ge=0, le=1e6, description="λ: n shared baskets keep n / (n + λ) of a similarity.")
     asymmetry: float = Field(0.5, ge=0, le=1, description="Above 0.5, popular neighbours are discounted more.")
     size_discount: float = Field(0.5, ge=0, le=2, description="A basket counts as its size to minus this power.")
     half_life_days: float | None = Field(None, gt=0, description="An event's weight in a basket halves in this time.")

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Taxonomy(Bpr):
-    node_step: float = Field(0.02, gt=0, le=1, description="η for a category, brand or price band.")
+    node_step: float = Field(0.01, gt=0, le=1, description="η for a category, brand or price band.")
     node_regularization: float = Field(0.01, ge=0, le=1, description="λ for each of those by itself.")
 
     @classmethod

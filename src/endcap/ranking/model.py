@@ -11,7 +11,7 @@ from endcap.ranking.factors import Factors
 from endcap.ranking.fold_in import FoldIn
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
-from endcap.ranking.readers import Reader
+from endcap.ranking.readers import ByCluster, Reader
 from endcap.ranking.shape import Shape
 
 SHAPES: dict[str, type[Shape]] = {shape.kind: shape for shape in (Factors, Neighbours, Priors)}
@@ -41,6 +41,10 @@ class Head:
     """In order of preference: each fills what those before it left of a list."""
     best_sellers: Priors
     """The last resort. It is in the head so that there is an answer when no shard gives one."""
+
+    @property
+    def learns_from_context(self) -> bool:
+        return any(isinstance(source.reader, ByCluster) for source in self.sources.values())
 
 
 @dataclass(frozen=True)
