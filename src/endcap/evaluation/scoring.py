@@ -73,7 +73,8 @@ def evaluation(ours: Scored, best_sellers: Scored, k: int) -> Evaluation:
 
 def _step(model: Model, split: Split, k: int, whole: bool, depth: int) -> tuple[pl.DataFrame, ...]:
     past, truth = split.past, split.truth
-    customers = Customers.of(model.head, past.histories.take(split.customers), model.shapes)
+    contexts = past.latest_contexts(split.customers) if model.head.learns_from_context else ()
+    customers = Customers.of(model.head, past.histories.take(split.customers), model.shapes, contexts)
     lists = path.recommend(model, customers, k)
     hit, ranks = _match(lists.products, truth)
     if depth > k:
