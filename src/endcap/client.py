@@ -66,10 +66,14 @@ class Client:
         return cls(router, ingest=ingest, trainer=trainer, evaluator=evaluator, param_server=param_server)
 
     def recommend(
-        self, customer_id: str = "", n: int = defaults.LIST_LENGTH, alias: str = defaults.ALIAS
+        self,
+        customer_id: str = "",
+        n: int = defaults.LIST_LENGTH,
+        alias: str = defaults.ALIAS,
+        context: Mapping[str, str] = {},
     ) -> recommender_pb2.RecommendResponse:
         limits.check_list_length(n)
-        request = recommender_pb2.RecommendRequest(customer_id=customer_id, n=n, alias=alias)
+        request = recommender_pb2.RecommendRequest(customer_id=customer_id, n=n, alias=alias, context=context)
         response: recommender_pb2.RecommendResponse = self._call("router", "Recommend", request)
         return response
 

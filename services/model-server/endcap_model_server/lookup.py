@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import grpc
@@ -36,10 +36,12 @@ class Lookup:
         histories = with_recent(head, stored.histories, recent) if recent else stored.histories
         if histories is stored.histories:
             return stored, complete
+        if not stored.vectors:
+            return replace(stored, histories=histories), complete
         request = GetVectorsRequest(version=version, products=np.unique(histories.events["product"]).tobytes())
         answers, all_answered = await self.shards.ask("GetVectors", request)
         if not all_answered:  # the old query will do, as long as new purchases are left out
-            return Customers(histories, stored.queries), False
+            return replace(stored, histories=histories), False
         current = Customers.of(head, histories, wire.factors(answers, head.sources))
         if self.redis and complete:
             with suppress(Unavailable, TimeoutError):

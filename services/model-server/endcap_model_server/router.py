@@ -1,5 +1,6 @@
 """RecommenderService."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -44,6 +45,8 @@ class Router(Node[Head]):
         limits.check_id("customer_id", request.customer_id)
         version, head = self._serving.get(alias) or self._refuse(alias)
         customer, known = await self._lookup.customer(version, head, request.customer_id)
+        if request.context:
+            customer = replace(customer, contexts=[dict(request.context)])
         answers, searched = await self._shards.ask("Search", wire.search_request(version, customer, n))
         lists = path.rank(head, customer, [wire.candidates(answer) for answer in answers], n)
         response = reports.recommendations(lists, head, version, degraded=not (known and searched))

@@ -1,7 +1,6 @@
 """ShardService."""
 
 import asyncio
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from endcap import limits
 from endcap.errors import NotFound
 from endcap.ranking import path
 from endcap.ranking.customers import Customers
-from endcap.ranking.model import Shapes, Source
+from endcap.ranking.model import Shapes
 from endcap.runtime import channels
 from endcap.runtime.server import Loop
 from endcap.runtime.settings import Settings
@@ -25,12 +24,11 @@ _INLINE_PRODUCTS = 250_000
 
 @dataclass(frozen=True)
 class Slice:
-    sources: Mapping[str, Source]
     shapes: Shapes
     products: int
 
     def search(self, request: pb.SearchRequest) -> pb.SearchResponse:
-        return wire.search_response(path.search(self.shapes, *wire.search_arguments(request, self.sources)))
+        return wire.search_response(path.search(self.shapes, *wire.search_arguments(request, self.shapes)))
 
 
 class Shard(Node[Slice]):
@@ -70,7 +68,7 @@ class Shard(Node[Slice]):
 
     def open(self, version: str, folder: Path) -> Slice:
         head = layout.read_head(folder)
-        held = Slice(head.sources, layout.read_shapes(folder), len(head.encoding.products) // self._count)
+        held = Slice(layout.read_shapes(folder), len(head.encoding.products) // self._count)
         held.search(wire.search_request(version, Customers.from_rows(head, [None]), 1))
         return held
 

@@ -12,20 +12,24 @@ from endcap.ranking.customers import Customers
 from endcap.ranking.factors import Factors
 from endcap.ranking.model import Shapes, Source
 from endcap.ranking.path import Candidates
+from endcap.ranking.shape import Queries
 from endcap.v1 import shard_pb2 as pb
 
 
 def search_request(version: str, customer: Customers, n: int) -> pb.SearchRequest:
-    queries = {name: query.tobytes() for name, query in customer.queries.items()}
-    return pb.SearchRequest(version=version, queries=queries, excluded=customer.histories.owned.columns.tobytes(), n=n)
+    request = pb.SearchRequest(version=version, excluded=customer.histories.owned.columns.tobytes(), n=n)
+    for name, query in customer.queries.items():
+        packed = request.queries[name]
+        if isinstance(query, Sparse):
+            packed.values, packed.columns = query.values.tobytes(), query.columns.tobytes()
+        else:
+            packed.values = query.tobytes()
+    return request
 
 
-def search_arguments(request: pb.SearchRequest, sources: Mapping[str, Source]) -> tuple[dict[str, Array], Sparse, int]:
+def search_arguments(request: pb.SearchRequest, shapes: Shapes) -> tuple[dict[str, Queries], Sparse, int]:
     limits.check_list_length(request.n)
-    queries = {name: _array("queries", content, np.float32)[None] for name, content in request.queries.items()}
-    for name, query in queries.items():
-        if name not in sources or query.shape[1] != sources[name].width:
-            raise InvalidInput(f"queries: {name!r:.80} is not a source of this version with {query.shape[1]} factors")
+    queries = {name: _query(name, packed, shapes) for name, packed in request.queries.items()}
     excluded = _array("excluded", request.excluded, np.int32)
     return queries, Sparse(np.array([0, len(excluded)]), excluded, np.empty(0, np.float32)), request.n
 
@@ -57,6 +61,20 @@ def factors(responses: Sequence[pb.GetVectorsResponse], sources: Mapping[str, So
             vectors = np.frombuffer(b"".join(response.vectors[name] for response in responses), np.float32)
             shapes[name] = Factors(products[order], vectors.reshape(-1, source.width)[order])
     return shapes
+
+
+def _query(name: str, packed: pb.Query, shapes: Shapes) -> Queries:
+    if name not in shapes:
+        raise InvalidInput(f"queries: {name!r:.80} is not a source of this version")
+    values, columns = _array("queries", packed.values, np.float32), _array("queries", packed.columns, np.int32)
+    width = shapes[name].width
+    if isinstance(shapes[name], Factors):
+        if len(values) != width:
+            raise InvalidInput(f"queries: {name} has {width} factors, not {len(values)}")
+        return values[None]
+    if len(values) != len(columns) or ((columns < 0) | (columns >= width)).any():
+        raise InvalidInput(f"queries: {name} needs one value for each column, and columns from 0 to under {width}")
+    return Sparse(np.array([0, len(columns)]), columns, values)
 
 
 def _array(field: str, content: bytes, dtype: type[np.generic]) -> Array:

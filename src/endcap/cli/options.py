@@ -43,9 +43,9 @@ def connect(server: str, data: str | None) -> Client:
     return Client(server)
 
 
-def assigned(assignments: list[str] | None) -> dict[str, str]:
-    """`--set` as a mapping. The model's settings class gives the values their types."""
+def assigned(assignments: list[str] | None, option: str = "--set", example: str = "factors=64") -> dict[str, str]:
+    """An option such as `--set` as a mapping. A model's settings class gives the values their types."""
     for assignment in assignments or ():
         if "=" not in assignment:
-            raise InvalidInput(f"--set takes KEY=VALUE, such as factors=64, not {assignment!r}")
+            raise InvalidInput(f"{option} takes KEY=VALUE, such as {example}, not {assignment!r}")
     return dict(assignment.split("=", 1) for assignment in assignments or ())

@@ -10,7 +10,7 @@ from typer import Option
 
 from endcap import defaults, limits
 from endcap.cli import output
-from endcap.cli.options import Alias, Data, Json, Length, Server, connect, open_store
+from endcap.cli.options import Alias, Data, Json, Length, Server, assigned, connect, open_store
 
 if TYPE_CHECKING:
     from endcap.v1.recommender_pb2 import RecommendResponse
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 def recommend(
     customer: Annotated[str, Option(metavar="ID", help="Someone unknown, or nobody, gets best sellers.")] = "",
+    context: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="What is known of the request.")] = None,
     n: Length = defaults.LIST_LENGTH,
     alias: Alias = defaults.ALIAS,
     data: Data = None,
@@ -27,7 +28,8 @@ def recommend(
     """Show a customer's list."""
     limits.check_id("--customer", customer)
     client = connect(server, data) if server else None
-    response = client.recommend(customer, n, alias) if client else _from_store(data, customer, n, alias)
+    known = assigned(context, "--context", "device=phone")
+    response = client.recommend(customer, n, alias, known) if client else _from_store(data, customer, n, alias, known)
     if as_json:
         output.emit(output.fields(response))
         return
@@ -62,7 +64,7 @@ def track(
     output.emit({"event_id": event_id}) if as_json else print("Recorded.")
 
 
-def _from_store(data: str | None, customer: str, n: int, alias: str) -> RecommendResponse:
+def _from_store(data: str | None, customer: str, n: int, alias: str, context: dict[str, str]) -> RecommendResponse:
     store, _ = open_store(data)
     manifest = store.promoted(alias)
     import polars as pl
@@ -71,5 +73,5 @@ def _from_store(data: str | None, customer: str, n: int, alias: str) -> Recommen
     from endcap.store.published import Published
 
     published = Published(store, manifest)
-    _, lists = next(published.lists(pl.Series([customer]), n))
+    _, lists = next(published.lists(pl.Series([customer]), n, context))
     return reports.recommendations(lists, published.model.head, manifest.version)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _FIELDS = ("title", "description", "tags", "entity", "sentiment", "category", "brand", "price")
 _PRODUCTS_PER_TERM = 3_000  # a commoner term leads only to its strongest products, or the work would grow as products²
-_analysed: WeakKeyDictionary[Details, dict[str | None, pl.DataFrame]] = WeakKeyDictionary()
+_analysed: WeakKeyDictionary[Details, dict[str, pl.DataFrame]] = WeakKeyDictionary()
 
 
 class Content(Neighbourhood):
@@ -45,13 +45,13 @@ class Content(Neighbourhood):
     brand: float = Field(1, ge=0, le=100, description="Weight of the brand.")
     price: float = Field(0.3, ge=0, le=100, description="Weight of the price band.")
     popularity: float = Field(0.2, ge=0, le=4, description="Multiply by 1 + the neighbour's customers, to this power.")
-    language: str | None = Field("english", description="For stemming. Sentiment is rated in English only.")
+    language: str = Field("english", description="For stemming, or `none`. Sentiment is rated in English only.")
 
     @field_validator("language")
     @classmethod
-    def _has_a_stemmer(cls, language: str | None) -> str | None:
-        if language is not None and language not in text.LANGUAGES:
-            raise ValueError(f"choose null or one of {', '.join(text.LANGUAGES)}")
+    def _has_a_stemmer(cls, language: str) -> str:
+        if language not in text.LANGUAGES:
+            raise ValueError(f"choose from {', '.join(text.LANGUAGES)}")
         return language
 
     @classmethod
@@ -97,7 +97,7 @@ def _strongest(postings: Sparse, boosts: Array) -> Sparse:
     return postings.where(keep)
 
 
-def _terms(details: Details, language: str | None) -> pl.DataFrame:
+def _terms(details: Details, language: str) -> pl.DataFrame:
     """Rows of `product`, `field`, a number for the `term`, and `occurrences`. Tuning reads the text only once."""
     known = _analysed.setdefault(details, {})
     if language not in known:
@@ -112,7 +112,7 @@ def _terms(details: Details, language: str | None) -> pl.DataFrame:
     return known[language]
 
 
-def _read(texts: pl.DataFrame, language: str | None) -> pl.DataFrame:
+def _read(texts: pl.DataFrame, language: str) -> pl.DataFrame:
     analyser = text.Analyser(language)
     rows = [(product, *term) for product, *fields in texts.iter_rows() for term in analyser.terms(*fields)]
     return pl.DataFrame(rows, {"product": pl.UInt32, "field": pl.String, "term": pl.String}, orient="row")

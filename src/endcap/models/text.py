@@ -8,7 +8,7 @@ from itertools import groupby
 import Stemmer
 from icu4py.breakers import SentenceBreaker, WordBreaker
 
-LANGUAGES = tuple(Stemmer.algorithms())
+LANGUAGES = ("none", *Stemmer.algorithms())
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|&#?\w+;")
 _CLEAR_POLARITY = 0.1
 
@@ -16,8 +16,8 @@ _CLEAR_POLARITY = 0.1
 class Analyser:
     """ICU finds the words, also in scripts that put no space between them. `language` chooses the stemmer."""
 
-    def __init__(self, language: str | None) -> None:
-        self._stemmer = Stemmer.Stemmer(language) if language else None
+    def __init__(self, language: str) -> None:
+        self._stemmer = None if language == "none" else Stemmer.Stemmer(language)
         self._rates_sentiment = language == "english"
 
     def terms(self, title: str, description: str) -> Iterator[tuple[str, str]]:

@@ -30,6 +30,10 @@ class Factors:
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         return cls(**arrays)
 
+    @property
+    def width(self) -> int:
+        return int(self.vectors.shape[1])
+
     def arrays(self) -> dict[str, Array]:
         return {"products": self.products, "vectors": self.vectors}
 

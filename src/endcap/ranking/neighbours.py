@@ -31,6 +31,10 @@ class Neighbours:
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         return cls(arrays["products"], Sparse(*(arrays[name] for name in Sparse._fields)))
 
+    @property
+    def width(self) -> int:
+        return self.similarities.rows
+
     def arrays(self) -> dict[str, Array]:
         return {"products": self.products, **self.similarities._asdict()}
 

@@ -32,6 +32,10 @@ class Priors:
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         return cls(arrays["products"], arrays["overall"], Sparse(*(arrays[name] for name in Sparse._fields)))
 
+    @property
+    def width(self) -> int:
+        return self.segments.rows
+
     def arrays(self) -> dict[str, Array]:
         return {"products": self.products, "overall": self.overall, **self.segments._asdict()}
 

@@ -15,6 +15,10 @@ class Shape(Protocol):
 
     kind: ClassVar[str]
 
+    @property
+    def width(self) -> int:
+        """How many columns a query has."""
+
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self: ...
 

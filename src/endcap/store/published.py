@@ -10,6 +10,7 @@ import polars as pl
 
 from endcap import limits
 from endcap.data import activity
+from endcap.data.details import Context
 from endcap.data.ids import Ids
 from endcap.ranking import path
 from endcap.ranking.customers import Customers
@@ -46,7 +47,9 @@ class Published:
         name = buckets.name(number)
         return buckets.read(self._store.versions.read(self.manifest, name), f"{name} of {self.manifest.version}")
 
-    def lists(self, customer_ids: pl.Series | None, n: int) -> Iterator[tuple[pl.Series, path.Lists]]:
+    def lists(
+        self, customer_ids: pl.Series | None, n: int, context: Context | None = None
+    ) -> Iterator[tuple[pl.Series, path.Lists]]:
         """Batches of these customers, or of all, and their lists in view of events that came after the training."""
         limits.check_list_length(n)
         newer = self._store.lake.arrivals(after=self.manifest.snapshot.events)
@@ -58,7 +61,9 @@ class Published:
             everyone = pl.Series(list(rows) if customer_ids is None else [], dtype=pl.String)
             ids = Ids.of(members, everyone)
             self._catch_up(rows, newer_events.filter(pl.col("customer_id").is_in(members.implode())))
-            customers = Customers.from_rows(self.model.head, [rows.get(name) for name in ids.names])
+            customers = Customers.from_rows(
+                self.model.head, [rows.get(name) for name in ids.names], [context or {}] * len(ids)
+            )
             yield ids.names, path.recommend(self.model, customers, n)
 
     def recommendations(self, customer_ids: pl.Series | None, n: int) -> Iterator[pl.DataFrame]:

@@ -31,14 +31,15 @@ class SearchRequest(_message.Message):
         KEY_FIELD_NUMBER: _builtins.int
         VALUE_FIELD_NUMBER: _builtins.int
         key: _builtins.str
-        value: _builtins.bytes
+        @_builtins.property
+        def value(self) -> Global___Query: ...
         def __init__(
             self,
             *,
             key: _builtins.str = ...,
-            value: _builtins.bytes = ...,
+            value: Global___Query | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -55,14 +56,14 @@ class SearchRequest(_message.Message):
     n: _builtins.int
     """How many products from each source, from 1 to 1,000."""
     @_builtins.property
-    def queries(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
-        """A float32 query for each source to search."""
+    def queries(self) -> _containers.MessageMap[_builtins.str, Global___Query]:
+        """A query for each source to search."""
 
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
-        queries: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        queries: _abc.Mapping[_builtins.str, Global___Query] | None = ...,
         excluded: _builtins.bytes = ...,
         n: _builtins.int = ...,
     ) -> None: ...
@@ -73,6 +74,32 @@ class SearchRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SearchRequest: _TypeAlias = SearchRequest  # noqa: Y015
+
+@_typing.final
+class Query(_message.Message):
+    """What one source is asked."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    values: _builtins.bytes
+    """As float32: the customer's vector for factors, or else a weight for each of the columns."""
+    columns: _builtins.bytes
+    """As int32: products for neighbours, or segments for priors. Empty for factors."""
+    def __init__(
+        self,
+        *,
+        values: _builtins.bytes = ...,
+        columns: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Query: _TypeAlias = Query  # noqa: Y015
 
 @_typing.final
 class SearchResponse(_message.Message):
