@@ -7,6 +7,8 @@ from endcap.errors import InvalidInput
 NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 ID_LENGTH = 256
 TEXT_LENGTH = 100_000
+ROW_BYTES = 4 * 2**20
+"""One row of an imported text file."""
 LIST_LENGTH = 1_000
 BATCH_SIZE = 10_000
 PARTITIONS = 1024

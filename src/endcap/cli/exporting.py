@@ -24,7 +24,9 @@ def export(
     from endcap.data import exports
     from endcap.store.published import Published
 
-    ids = exports.read_customer_ids(customers) if customers else None
+    ids, strangers = exports.read_customer_ids(customers, store.lake.events()) if customers else (None, 0)
+    if strangers:
+        output.note(f"{strangers:,} of the ids in {customers} have no events, so their lists are not personal.")
     with output.progress() as progress:
         progress("exporting", 0)
         count = exports.write(Published(store, manifest).recommendations(ids, n), out)

@@ -5,15 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 
+from endcap.compute import Array
 from endcap.data import events, products
 from endcap.data.columns import padded
 from endcap.store.location import Location
 from endcap.store.manifest import Snapshot
+from endcap.store.sources import Sources
 from endcap.store.table import Table
 
 IMPORTED = pl.col("import_id").is_not_null()
+_FEW_KEYS = 100_000
 Frame = pl.DataFrame | pl.LazyFrame
 _UPDATES = pl.Schema({**products.SCHEMA, "skus": pl.List(pl.String), "import_id": pl.String()})
 
@@ -29,6 +33,7 @@ class Lake:
     def __init__(self, location: Location) -> None:
         self._events = Table(location / "events", pl.Schema({**events.SCHEMA, "import_id": pl.String()}))
         self._products = Table(location / "products", _UPDATES)
+        self.sources = Sources(location / "sources")
 
     def import_events(self, batch: Frame, import_id: str | None = None, *, dry_run: bool = False) -> int:
         """Add the events that no earlier import brought, all or none, and count them."""
@@ -112,15 +117,29 @@ def _append(table: Table, choose: Callable[[pl.LazyFrame], pl.LazyFrame], dry_ru
 
 
 def _unseen(batch: pl.LazyFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
-    """The first event of each key that `rows` lack. Only the batch's keys are held in memory."""
+    """The first event of each key that `rows` lack. Only keys are held in memory."""
     keys = batch.select("key").collect().to_series()
+    stored = rows.select("key")
+    if len(keys) <= _FEW_KEYS:
+        stored = stored.filter(pl.col("key").is_in(keys.implode()))
+    unwanted = _among(keys.to_numpy(), stored.collect().to_series().to_numpy(writable=True))
     if len(repeats := events.repeated(keys)):
-        later = repeats.filter(~keys[repeats].is_first_distinct())
-        batch = batch.with_row_index().filter(~pl.col("index").is_in(later.implode()))
-    if rows.head(1).collect().is_empty():
+        unwanted[repeats.filter(~keys[repeats].is_first_distinct())] = True
+    if not unwanted.any():
         return batch
-    known = rows.select("key").filter(pl.col("key").is_in(keys.implode())).collect().to_series()
-    return batch.filter(~pl.col("key").is_in(known.implode()))
+    marks = pl.LazyFrame({"unwanted": unwanted})
+    return batch.clear() if unwanted.all() else pl.concat([batch, marks], how="horizontal").filter(~pl.col("unwanted"))
+
+
+def _among(keys: Array, stored: Array) -> Array:
+    """Which keys are stored. Both are sorted, since a hash table of millions takes many times the memory."""
+    found = np.zeros(len(keys), bool)
+    if len(stored):
+        stored.sort()
+        for part in np.array_split(np.argsort(keys), len(keys) // _FEW_KEYS + 1):
+            wanted = keys[part]
+            found[part] = stored.take(np.searchsorted(stored, wanted), mode="clip") == wanted
+    return found
 
 
 def _catalogue(log: pl.LazyFrame) -> pl.LazyFrame:
