@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.shops import shop
+from endcap.cli.private_redis import private_redis, program
+from endcap.store import live
 from endcap.store.store import Store
 from tests.support import dataset_of, filled
 
@@ -39,3 +41,16 @@ def store(tmp_path):
 @pytest.fixture
 def shop_store(store, small_shop):
     return filled(store, *small_shop)
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    """The URL and the process of a real Redis."""
+    with private_redis(program(), tmp_path / "redis") as running:
+        yield running
+
+
+@pytest.fixture
+def redis(redis_server):
+    with live.connect(redis_server[0]) as client:
+        yield client

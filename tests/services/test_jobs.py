@@ -1,0 +1,100 @@
+"""The trainer and the evaluator, through Celery."""
+
+import pytest
+
+from endcap.errors import InvalidInput, NotFound
+from endcap.runtime.jobs import Jobs
+from endcap.runtime.settings import Settings
+from endcap.training.job import Job
+from endcap.training.recipe import Recipe
+from endcap.v1 import trainer_pb2 as pb
+from tests.services.running import kill
+from tests.support import endcap, publish, until
+
+pytestmark = pytest.mark.slow
+ENDLESS = {"iterations": 10_000, "factors": 512}
+
+
+def ended(client, job_id):
+    return list(client.watch(job_id))[-1]
+
+
+def await_fitting(client, job_id):
+    assert any(job.activity == "fitting" for job in client.watch(job_id))
+
+
+def test_a_job_tunes_evaluates_and_goes_live(client):
+    job = ended(client, client.submit("als", {"factors": 16}))
+    assert job.state == pb.JOB_STATE_SUCCEEDED
+    assert job.result.settings["factors"] == 16
+    assert job.result.evaluation.scores.ndcg > 1.5 * job.result.evaluation.best_sellers.ndcg
+    assert client.recommend("c1").model_version == job.job_id
+    assert client.evaluate("als", {"factors": 16}) == job.result.evaluation
+
+
+def test_train_from_the_command_line_goes_through_the_trainer(deployment, client):
+    server = deployment.members["trainer"].address
+    trained = endcap("train", "--server", server, "--model", "als", "--no-tune", "--set", "factors=8", "--json").json
+    assert (trained["settings"]["factors"], trained["events"]) == (8, 15_000)
+    assert client.recommend("c1").model_version == trained["model_version"]
+
+
+def test_a_cancelled_job_publishes_nothing_and_frees_the_worker(client, served_store):
+    running, queued = (client.submit("als", ENDLESS, tune=False) for _ in range(2))
+    await_fitting(client, running)
+    assert [client.cancel(job).state for job in (queued, running)] == [pb.JOB_STATE_CANCELLED] * 2
+    after = client.submit("popular", tune=False, alias="after")
+    assert ended(client, after).state == client.cancel(after).state == pb.JOB_STATE_SUCCEEDED
+    assert not served_store.versions.find(running)
+    assert not served_store.versions.find(queued)
+
+
+def test_a_step_that_is_delivered_again_takes_effect_once(deployment, client, served_store):
+    jobs = Jobs(Settings(redis_url=deployment.redis_url))
+    job = Job.new(served_store, Recipe(model="popular", tune=False), "twice")
+    jobs.submit(job)
+    jobs.enqueue(job, "fit")
+    assert ended(client, job.id).state == pb.JOB_STATE_SUCCEEDED
+    later = publish(served_store, "twice", "popular")
+    jobs.enqueue(job, "publish")
+    ended(client, client.submit("popular", tune=False, alias="after"))  # by then the queue is empty
+    assert served_store.promotions.versions("twice") == [later, job.id]
+
+
+def test_a_stopped_trainer_hands_its_step_back(deployment, client):
+    job, trainer = client.submit("als", {"iterations": 400, "factors": 128}, tune=False), deployment.members["trainer"]
+    await_fitting(client, job)
+    trainer.process.child.terminate()
+    assert trainer.process.child.wait() == 0
+    trainer.process.start()
+    until(trainer.ready)
+    with deployment.client() as fresh:
+        assert ended(fresh, job).state == pb.JOB_STATE_SUCCEEDED
+
+
+def test_an_idle_worker_takes_the_next_job_after_redis_restarts(deployment, client):
+    kill(deployment.redis)
+    deployment.redis.start()
+    until(lambda: client.status().HasField("undrained_events"))
+    assert ended(client, client.submit("popular", tune=False, alias="after")).state == pb.JOB_STATE_SUCCEEDED
+
+
+def test_a_failed_job_says_why(deployment, client, served_store):
+    job = Job.new(served_store, Recipe(model="als", tune=False), "main")
+    Jobs(Settings(redis_url=deployment.redis_url)).submit(job.model_copy(update={"recipe": Recipe(model="retired")}))
+    failed = ended(client, job.id)
+    assert failed.state == pb.JOB_STATE_FAILED
+    assert "no model called 'retired'" in failed.error
+
+
+def test_bad_requests_are_refused_at_once(client):
+    for call in (client.submit, client.evaluate):
+        with pytest.raises(InvalidInput, match="no model called"):
+            call("magic")
+        with pytest.raises(InvalidInput, match="factor is unknown"):
+            call("als", {"factor": 3})
+    with pytest.raises(InvalidInput, match="alias"):
+        client.submit(alias="../up")
+    for call in (client.cancel, lambda job: ended(client, job)):
+        with pytest.raises(NotFound):
+            call("unknown")
