@@ -73,7 +73,7 @@ def fit(
     """
     with validating("the options"):
         recipe = Recipe(model=model, settings=settings, tune=tune, trials=trials, **_shared(weights, prefilter))
-    study = _study(recipe, events, _catalogue(products))
+    study = _study(recipe, events, products)
     evaluation = study.evaluate() if tune else None
     return Recommender(study.tune(), evaluation, study.fit(), study.dataset, not isinstance(events, pl.DataFrame))
 
@@ -98,8 +98,7 @@ def evaluate(
         raise InvalidInput("evaluate takes `models`, such as models=['als', 'popular']")
     names = [models] if isinstance(models, str) else models
     recipes = experiment.recipes(names, settings or {}, grid or {}, **_shared(weights, prefilter), **options)
-    catalogue = _catalogue(products)
-    return experiment.compare({name: _study(recipe, events, catalogue) for name, recipe in recipes.items()}, catalogue)
+    return experiment.compare({name: _study(recipe, events, products) for name, recipe in recipes.items()})
 
 
 def augment(events: Frame) -> Any:
@@ -113,16 +112,13 @@ def _shared(weights: Mapping[str, float] | None, prefilter: Mapping[str, Any] | 
     return {"weights": defaults.WEIGHTS | by_type, "prefilter": prefilter or {}}
 
 
-def _study(recipe: Recipe, events: Frame, catalogue: pl.LazyFrame) -> Study:
+def _study(recipe: Recipe, events: Frame, products: Frame | None) -> Study:
     def load() -> Dataset:
         log = as_events(_polars(events)).unique("key", keep="first").with_columns(import_id=pl.lit("frame"))
-        return Dataset.of(log.lazy(), catalogue, recipe.weights)
+        catalogue = pl.DataFrame(schema=SCHEMA) if products is None else as_products(_polars(products))
+        return Dataset.of(log.lazy(), catalogue.lazy(), recipe.weights)
 
     return Study(recipe, load, memory={})
-
-
-def _catalogue(products: Frame | None) -> pl.LazyFrame:
-    return pl.LazyFrame(schema=SCHEMA) if products is None else as_products(_polars(products)).lazy()
 
 
 def _polars(frame: Frame) -> pl.DataFrame:

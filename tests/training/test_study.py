@@ -13,6 +13,7 @@ from endcap.training.job import study_of
 from endcap.training.recipe import Recipe
 from endcap.training.study import Study
 from tests.evaluation.cases import log_of, rows_of
+from tests.models.support import VARIANTS, furnished_shop
 from tests.support import dataset_of
 
 QUICK = {"iterations": 2}
@@ -93,14 +94,23 @@ def test_the_test_slice_is_scored_once_and_with_the_chosen_settings(dataset, fit
     assert fits[3][1] == first.tune()
 
 
-def rewritten(log, dataset, held):
-    """The log with other products in the held-back events, which come a month later."""
+def rewritten(log, dataset, held, *mixed):
+    """The log with other products in the held-back events, which come a month later, and `mixed` columns mixed up."""
     names = ["customer_id", "product_id", "second"]
     future = pl.DataFrame(rows_of(dataset.where(held)), names, orient="row").unique().with_columns(held=True)
     marked = log.with_columns(second=pl.col("timestamp").dt.epoch("s")).join(future, names, "left")
-    product = pl.when("held").then(pl.format("p{}", 399 - pl.int_range(pl.len()) % 5)).otherwise("product_id")
-    time = pl.when("held").then(pl.col("timestamp").dt.offset_by("30d")).otherwise("timestamp")
-    return marked.with_columns(product_id=product, timestamp=time).drop("held", "second")
+    changes = {name: pl.col(name).shuffle(seed=0) for name in ("product_id", *mixed)}
+    changes["timestamp"] = pl.col("timestamp").dt.offset_by("30d")
+    changed = (pl.when("held").then(change).otherwise(name) for name, change in changes.items())
+    return marked.with_columns(changed).drop("held", "second")
+
+
+def assert_same_lists(real, altered):
+    ours, theirs = real.score(), altered.score()
+    assert not ours.pairs.equals(theirs.pairs)
+    both = ours.lists.join(theirs.lists, ["customer_id", "rank"])
+    assert len(both) > 500
+    assert both["product_id", "score"].rows() == both["product_id_right", "score_right"].rows()
 
 
 @pytest.mark.parametrize("split", ["time", "customer"])
@@ -109,11 +119,7 @@ def test_rewriting_the_test_slice_changes_no_trial_and_no_list(small_shop, datas
     real = study(dataset, **recipe)
     altered = study(dataset_of(rewritten(small_shop[0], dataset, real.slices.test.held), small_shop[1]), **recipe)
     assert outcomes(altered.trials) == outcomes(real.trials) != []
-    ours, theirs = real.score(), altered.score()
-    assert not ours.pairs.equals(theirs.pairs)
-    both = ours.lists.join(theirs.lists, ["customer_id", "rank"])
-    assert len(both) > 500
-    assert both["product_id", "score"].rows() == both["product_id_right", "score_right"].rows()
+    assert_same_lists(real, altered)
 
 
 @pytest.mark.parametrize("split", SPLITS)
@@ -151,3 +157,11 @@ def test_too_little_data_fits_the_defaults_without_a_score():
     assert (study(tiny).trials, study(tiny).evaluate(), study(tiny).tune()["iterations"]) == ([], None, 2)
     with pytest.raises(InvalidInput, match="30 customers"):
         study(tiny, grid={"factors": [1, 2]}).tune()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_no_model_learns_from_the_products_times_orders_or_contexts_of_the_test_slice(variant):
+    (log, catalogue), (model, settings) = furnished_shop(), VARIANTS[variant]
+    real = study(dataset_of(log, catalogue), model=model, settings=settings, tune=False, holdout={"share": 0.2})
+    other = rewritten(log, real.dataset, real.slices.test.held, "order_id", "context")
+    assert_same_lists(real, Study(real.recipe, lambda: dataset_of(other, catalogue), {}))

@@ -75,7 +75,7 @@ def evaluate(
     snapshot = store.lake.snapshot()
     with output.progress() as progress:
         studies = {name: study_of(store, recipe, _named(progress, name), snapshot) for name, recipe in recipes.items()}
-        comparison = experiment.compare(studies, store.lake.products(snapshot))
+        comparison = experiment.compare(studies)
     if as_json:
         output.emit({name: _described(comparison, name) for name in recipes})
     else:

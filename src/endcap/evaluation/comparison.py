@@ -41,8 +41,6 @@ class Comparison:
     k: int
     slices: Slices
     prefilter: Prefilter
-    catalogue: pl.LazyFrame
-    """For the titles in a report."""
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.verdict()))

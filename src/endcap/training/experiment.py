@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import polars as pl
-
 from endcap import limits, models
 from endcap.errors import InvalidInput, NotReady, validating
 from endcap.evaluation.comparison import BASELINE, CURVE_DEPTH, Comparison, Entry
@@ -38,7 +36,7 @@ def recipes(
         }
 
 
-def compare(studies: Mapping[str, Study], catalogue: pl.LazyFrame) -> Comparison:
+def compare(studies: Mapping[str, Study]) -> Comparison:
     """Tune each study, then score each once, beside best sellers. They may differ only in model and settings."""
     first, *others = studies.values()
     for study in others:
@@ -50,7 +48,7 @@ def compare(studies: Mapping[str, Study], catalogue: pl.LazyFrame) -> Comparison
         )
     entries = {name: Entry(study.tune(), study.trials, study.score(CURVE_DEPTH)) for name, study in studies.items()}
     entries[BASELINE] = Entry({}, [], first.baseline(CURVE_DEPTH))
-    return Comparison(entries, first.recipe.metric, first.recipe.k, first.slices, first.recipe.prefilter, catalogue)
+    return Comparison(entries, first.recipe.metric, first.recipe.k, first.slices, first.recipe.prefilter)
 
 
 def _dealt(values: Mapping[str, Any], entered: Mapping[str, str]) -> dict[str, dict[str, Any]]:

@@ -29,7 +29,7 @@ def chosen(comparison: Comparison) -> list[Example]:
     split, scored = next(iter(comparison.slices.test)), comparison.entries[BASELINE].scored
     turns = scored.turns.filter(step=0).sample(fraction=1, shuffle=True, seed=0)
     turns = turns.with_columns(groups.of(turns["history"])).unique("group", keep="first").sort("history")
-    titles = comparison.catalogue.select("product_id", "title").drop_nulls().collect()
+    titles = split.past.details.catalogue["product_id", "title"].drop_nulls()
 
     def titled(ids: pl.Series) -> pl.Series:
         return ids.replace(titles["product_id"], titles["title"]).alias("title")
