@@ -2,9 +2,9 @@
 
 import re
 import sys
-import time
 from datetime import datetime
 from pathlib import Path
+from time import sleep
 from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
@@ -60,7 +60,7 @@ def add(
         if pause is None:
             return
         sys.stdout.flush()
-        time.sleep(pause)
+        sleep(pause)
 
 
 @app.command("list")

@@ -104,9 +104,13 @@ class Table:
         return self._delta
 
     def _scan(self, delta: DeltaTable | None) -> pl.LazyFrame:
-        if delta is None or not (files := delta.file_uris()):
+        if delta is None or not (files := self._files(delta)):
             return self._empty.lazy()
         return pl.scan_parquet(files, glob=False, hive_partitioning=False)
+
+    def _files(self, delta: DeltaTable) -> list[str]:
+        """deltalake percent-encodes the folder in its addresses, and Polars would take that literally."""
+        return [f"{self.location.folder or self.location.url}/{uri.rpartition('/')[2]}" for uri in delta.file_uris()]
 
     def _create(self) -> DeltaTable:
         if self.location.folder:
@@ -128,7 +132,7 @@ class Table:
         if folder := self.location.folder:
             log = folder / "_delta_log"
             newest = log / f"{delta.version():020}.json"
-            sync([*map(Path, delta.file_uris()), folder, folder.parent, log / f"{0:020}.json", newest, log])
+            sync([*map(Path, self._files(delta)), folder, folder.parent, log / f"{0:020}.json", newest, log])
 
     @property
     def _empty(self) -> pl.DataFrame:
