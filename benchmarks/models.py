@@ -35,8 +35,7 @@ def against_implicit(options: argparse.Namespace) -> None:
     """Both sides get the same slices, the same sampler and the same number of trials."""
     for name in options.sets:
         if name == "gowalla":
-            test, metric, k = data.gowalla(options.folder), "recall", 20
-            (validation,) = Slice.of(test.past, Holdout(split="random", sample=4_000), 0.1)
+            (validation, test), metric, k = _gowalla(options.folder), "recall", 20
         else:
             slices, metric, k = Slices(partial(data.TIMED[name], options.folder), Holdout()), "ndcg", 10
             (validation,), (test,) = slices.validation, slices.test
@@ -50,6 +49,22 @@ def against_implicit(options: argparse.Namespace) -> None:
                 _values(lists(best, test, k), test, metric) for (lists, _), best in zip(sides, chosen, strict=True)
             ]
             _report(f"{name} {metrics.label(metric, k)}, {model} against implicit", *values, chosen)
+
+
+def published(options: argparse.Namespace) -> None:
+    """Gowalla's published split, with the best of a few settings."""
+    validation, test = _gowalla(options.folder)
+    light = {f"{side}_regularization": 0.005 for side in ("customer", "positive", "negative")}
+    candidates: dict[str, list[Settings]] = {
+        "knn": [{"similarity": similarity} for similarity in ("bm25", "cosine", "log-likelihood")],
+        "bpr": [{}, light | {"iterations": 100, "draws": 16}],
+    }
+    for name, choices in candidates.items():
+        recalls = [_values(_lists(name, choice, validation, 20), validation, "recall").mean() for choice in choices]
+        best = choices[np.argmax(recalls)]
+        lists = _lists(name, best, test, 20)
+        recall, ndcg = (_values(lists, test, metric).mean() for metric in ("recall", "ndcg"))
+        print(f"{name}: recall@20 {recall:.4f}, NDCG@20 {ndcg:.4f}, {len(lists):,} customers\n    {best}", flush=True)
 
 
 def trendiness(options: argparse.Namespace) -> None:
@@ -110,6 +125,13 @@ def speed(options: argparse.Namespace) -> None:
         print(f"{name}: {ours:.2f} s against implicit's {theirs:.2f} s, {theirs / ours:.1f} times as fast", flush=True)
 
 
+def _gowalla(folder: Path) -> tuple[Split, Split]:
+    """A random tenth of the published training set, to validate on, and the published test set."""
+    test = data.gowalla(folder)
+    (validation,) = Slice.of(test.past, Holdout(split="random", sample=4_000), 0.1)
+    return validation, test
+
+
 def _lists(name: str, settings: Settings, split: Split, k: int) -> Array:
     model = models.fit(name, settings, split.past)
     customers = Customers.of(model.head, split.past.histories.take(split.customers), model.shapes)
@@ -167,6 +189,7 @@ def _seconds(work: Callable[[], object]) -> float:
 if __name__ == "__main__":
     experiments = {
         "peers": against_implicit,
+        "published": published,
         "trendiness": trendiness,
         "context": context,
         "cold-start": cold_start,

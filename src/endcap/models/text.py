@@ -22,11 +22,12 @@ class Analyser:
 
     def terms(self, title: str, description: str) -> Iterator[tuple[str, str]]:
         """A field and a term for each occurrence. The title's words are the product's keywords."""
-        keywords = self._stems(_tokens(title))
+        keywords = _with_pairs(self._stems(_tokens(title)))
         yield from (("title", word) for word in keywords)
         for sentence in SentenceBreaker(_MARKUP.sub(" ", description), "und") if description else ():
             tokens = _tokens(sentence)
-            words, entities = self._stems(tokens), [" ".join(self._stems(name)) for name in _names(tokens)]
+            words = _with_pairs(self._stems(tokens))
+            entities = [" ".join(self._stems(name)) for name in _names(tokens)]
             yield from (("description", word) for word in words)
             yield from (("entity", entity) for entity in entities)
             topics = {*entities, *set(words).intersection(keywords)}
@@ -41,6 +42,12 @@ class Analyser:
 def _tokens(text: str) -> list[str]:
     """Words and punctuation."""
     return [token for token in WordBreaker(unicodedata.normalize("NFKC", text), "und") if not token.isspace()]
+
+
+def _with_pairs(words: list[str]) -> list[str]:
+    """ICU leaves East Asian compounds whole, so those also count by each pair of adjacent characters."""
+    compounds = (word for word in words if len(word) > 2 and unicodedata.east_asian_width(word[0]) == "W")
+    return words + [word[at : at + 2] for word in compounds for at in range(len(word) - 1)]
 
 
 def _names(tokens: list[str]) -> Iterator[list[str]]:
