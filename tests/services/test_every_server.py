@@ -22,7 +22,11 @@ CALLS = {
     "trainer": ("TrainerService/SubmitJob", {"recipe": {"model": "popular"}, "alias": "other"}, "job"),
     "evaluator": ("EvaluatorService/Evaluate", {"recipe": {"model": "popular"}}, "evaluation"),
     "param-server": ("ParameterService/ListVersions", {}, "versions"),
-    "shard-0": ("ShardService/Search", {"version": None, "n": 1, "queries": {"als": "P" * 170 + "A="}}, "picks"),
+    "shard-0": (
+        "ShardService/Search",
+        {"version": None, "n": 1, "queries": {"als": {"values": "P" * 170 + "A="}}},
+        "picks",
+    ),
 }
 
 

@@ -110,7 +110,7 @@ def test_a_shard_refuses_arrays_that_do_not_fit(deployment, served_store):
     version = served_store.promoted("main").version
     with channels.channel(deployment.members["shard-0"].address) as channel:
         shard = ShardServiceStub(channel)
-        for fields in ({"queries": {"als": bytes(8)}}, {"queries": {"other": b""}}, {"excluded": b"abc"}):
+        for fields in ({"queries": {"als": {"values": bytes(8)}}}, {"queries": {"other": {}}}, {"excluded": b"abc"}):
             with status(StatusCode.INVALID_ARGUMENT, next(iter(fields))):
                 shard.Search(SearchRequest(version=version, n=1, **fields))
         with status(StatusCode.NOT_FOUND):

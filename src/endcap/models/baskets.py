@@ -23,7 +23,7 @@ def visits(dataset: Dataset) -> tuple[Histories, Array]:
     dataset.require_times("counting in sequence")
     kept = _not_returned(dataset.histories)
     kept = kept.where(kept.events["time"] > 0)
-    moments, numbers = np.unique(kept.owners << 35 | kept.events["time"], return_inverse=True)
+    moments, numbers = np.unique(kept.owners << 35 | kept.events["time"].clip(max=2**35 - 1), return_inverse=True)
     return Histories.grouped(len(moments), numbers, kept.events), moments >> 35
 
 
