@@ -39,8 +39,9 @@ def test_equal_models_do_not_differ():
 
 
 @pytest.mark.parametrize(
-    ("shift", "words"), [(0.1, "clearly beats"), (0.01, "is within chance of"), (-0.1, "clearly loses to")]
+    ("shift", "words"),
+    [(0.1, "clearly beats"), (0.05, "probably beats"), (0.01, "is within chance of"), (-0.1, "clearly loses to")],
 )
-def test_a_finding_is_clear_only_beyond_its_interval(shift, words):
+def test_a_finding_is_clear_only_well_beyond_its_interval(shift, words):
     theirs = np.full(100, 0.5)
     assert Finding.of("a", "b", theirs + shift + np.tile([-0.2, 0.2], 50), theirs, "AUC").claim == f"a {words} b"

@@ -6,6 +6,8 @@ from typing import Self
 from endcap.compute import Array
 from endcap.evaluation import statistics
 
+_CLEAR = 1.5  # margins, or about three standard errors
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -14,9 +16,10 @@ class Finding:
 
     @classmethod
     def of(cls, name: str, rival: str, ours: Array, theirs: Array, metric: str) -> Self:
-        """From each one's values for the same customers. A difference is clear if its interval leaves out zero."""
+        """From each one's values for the same customers."""
         gain, margin = (ours - theirs).mean(), statistics.margin(ours - theirs)
-        relation = "clearly beats" if gain > margin else "clearly loses to" if gain < -margin else "is within chance of"
+        sure = "clearly" if abs(gain) > _CLEAR * margin else "probably"
+        relation = f"{sure} {'beats' if gain > 0 else 'loses to'}" if abs(gain) > margin else "is within chance of"
         times = f", or {ours.mean() / theirs.mean():.2f} times as much" if theirs.any() else ""
         return cls(
             f"{name} {relation} {rival}",
