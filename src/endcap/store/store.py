@@ -49,9 +49,10 @@ class Store:
 
     def roll_back(self, alias: str) -> str:
         """Return to the version before, and name it."""
+        stored = {manifest.version for manifest in self.versions.all()}
 
         def earlier(versions: list[str]) -> list[str]:
-            if kept := [version for version in versions[1:] if self.versions.find(version)]:
+            if kept := [version for version in versions[1:] if version in stored]:
                 return kept
             raise NotReady(f"{alias!r} has no earlier version to return to: see `endcap models list`")
 

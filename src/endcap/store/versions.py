@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
@@ -47,8 +48,11 @@ class Versions:
         raise NotFound(f"there is no model version {version!r:.80}: see `endcap models list`")
 
     def all(self) -> list[Manifest]:
-        """Newest first."""
-        found = filter(None, map(self.find, self.location.children()))
+        """Newest first, less any whose manifest is damaged."""
+        found = []
+        for version in self.location.children():
+            with suppress(Corrupt, NotFound):
+                found.append(self.manifest(version))
         return sorted(found, key=lambda manifest: manifest.created_at, reverse=True)
 
     def read(self, manifest: Manifest, name: str) -> bytes:
@@ -71,12 +75,9 @@ class Versions:
 
     def prune(self, keep: int, spare: Collection[str]) -> None:
         """Delete all but the newest `keep` versions and those in `spare`, and what failed jobs left long ago."""
-        for manifest in self.all()[keep:]:
-            if manifest.version not in spare:
-                folder = self.location / manifest.version
-                folder.delete([MANIFEST, *folder.names()])
+        old = {manifest.version for manifest in self.all()[keep:]}.difference(spare)
         for version in self.location.children():
-            folder = self.location / version
-            files = folder.names()
-            if files and MANIFEST not in files and max(files.values()) < datetime.now(UTC) - _ABANDONED:
-                folder.delete(files)
+            files = (self.location / version).names()
+            abandoned = files and MANIFEST not in files and max(files.values()) < datetime.now(UTC) - _ABANDONED
+            if version in old or abandoned:
+                self.location.delete(f"{version}/{name}" for name in (MANIFEST, *files))

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from endcap import models
+from endcap.errors import Cancelled
+from endcap.training import gate
+from endcap.training.job import Job, Run
+from endcap.training.recipe import Recipe
+from tests.support import contents, events, publish
+
+RECIPE = Recipe(model="als", trials=6)
+
+
+def test_running_a_job_again_changes_nothing_and_repeats_no_work(shop_store):
+    job, activities = Job.new(shop_store, RECIPE, "main"), set()
+    Run(shop_store, job).publish()
+    before = contents(shop_store.url)
+    for step in ("tune", "evaluate", "fit", "judge", "publish"):
+        getattr(Run(shop_store, job, lambda activity, done: activities.add(activity)), step)()
+    assert (contents(shop_store.url), activities) == (before, {"publishing"})
+
+
+def test_an_interrupted_job_resumes_its_search(shop_store):
+    def stop_halfway(activity, done):
+        if activity == "tuning" and done > 0.5:
+            raise Cancelled
+
+    job, resumed = Job.new(shop_store, RECIPE, "main"), []
+    with pytest.raises(Cancelled):
+        Run(shop_store, job, stop_halfway).publish()
+    assert shop_store.versions.all() == []
+    Run(shop_store, job, lambda activity, done: resumed.append(done) if activity == "tuning" else None).publish()
+    assert min(resumed) >= 0.5
+    assert shop_store.promoted("main").version == job.id
+
+
+def test_a_job_sees_the_lake_as_it_was_when_it_was_submitted(shop_store):
+    job = Job.new(shop_store, Recipe(model="als", tune=False), "main")
+    shop_store.lake.import_events(events({"customer_id": "late", "product_id": "late"}))
+    manifest = Run(shop_store, job).fit()
+    assert (manifest.events, manifest.products) == (15_000, 400)
+
+
+def test_a_model_that_loses_to_best_sellers_is_kept_but_not_published(shop_store):
+    live, job = publish(shop_store), Job.new(shop_store, Recipe(model="random"), "main")
+    Run(shop_store, job).publish()
+    assert shop_store.promoted("main").version == live
+    assert "worse than best sellers" in shop_store.versions.verdict(job.id).reason
+
+
+def test_parameters_that_are_not_finite_are_refused(dataset):
+    model = models.fit("als", {}, dataset)
+    assert gate.judge(model, None).passed
+    model.shapes["als"].vectors[3, 0] = np.nan
+    assert not gate.judge(model, None).passed
