@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+LARGE = (497_000, 56_000, 3_400_000)
+"""Customers, products and events of the shop in Walwyn (2016), "A Recommender System for e-Retail"."""
 _START = 1_672_531_200  # 2023-01-01
 _YEAR = 365 * 86_400
 

@@ -1,0 +1,51 @@
+"""The examples in the docs run as they are written."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from endcap.cli.deployment import deployed
+from endcap.errors import NotReady
+from endcap.runtime import ports
+from endcap.runtime.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def example(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def five_free_ports():
+    for port in range(21_000, 22_000, 5):
+        try:
+            return ports.check(Settings(), range(port, port + 5))[0]
+        except NotReady:
+            continue
+
+
+@pytest.mark.slow
+def test_the_api_examples_run(shop_store, capsys):
+    port = five_free_ports()
+    with deployed(Settings(data=shop_store.url, trials=3), port, shards=1) as deployment:
+        deployment.wait_until_ready(120)
+        exec(example("docs/api.md", "python"), {"port": port})
+        script = example("docs/api.md", "sh").replace("50051", str(port)).replace("50052", str(port + 1))
+        printed = subprocess.run(["sh", "-ec", script], check=True, capture_output=True, text=True).stdout
+    assert capsys.readouterr().out.count("similar customers") == 5
+    assert Path("model/manifest.json").is_file()
+    assert (printed.count("productId"), printed.count('"accepted": 1')) == (5, 1)
+
+
+def test_the_example_settings_are_valid():
+    Path("endcap.toml").write_text(example("docs/settings.md", "toml"))
+    assert Settings().weights["wishlist"] == 0.6
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
