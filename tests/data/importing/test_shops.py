@@ -106,7 +106,8 @@ def test_one_cancelled_line_leaves_the_rest_of_its_order(shop):
 
 
 def test_credit_notes_and_refund_events_subtract(shop):
-    shop.add("Invoice,Customer,Item,Qty,Event\n1,c,p,5,\nC2,c,p,-2,\n3,c,q,1,Transaction\n4,c,q,1,Refund\n")
+    lines = "1,c,p,5,,paid\nC2,c,p,-2,,refunded\n3,c,q,1,Transaction.,\n4,c,q,1,Refund,returned\n"
+    assert shop.add("Invoice,Customer,Item,Qty,Event,Status\n" + lines)["notes"] == []
     assert owned(shop) == {("c", "p"): 3}
 
 
@@ -150,6 +151,13 @@ def test_woocommerce_variations_go_under_their_parent(shop):
     orders = "Order Number,Order Status,Email (Billing),SKU,Item Name,Quantity (- Refund)\n"
     shop.add(orders + "1,Completed,c,hood-red,x,2\n1,Completed,c,,Belt,0\n2,wc-failed,c,pin,Pin,1\n")
     assert owned(shop) == {("c", "10"): 2}
+
+
+def test_a_woocommerce_refund_of_part_of_a_line_is_subtracted(shop):
+    header = "Order Number,Email (Billing),Name,Quantity,Quantity (- Refund)\n"
+    shop.add(header + "1,c,Mug,3,3\n1,c,Cap,1,1\n")
+    assert shop.add(header + "1,c,Mug,3,2\n1,c,Cap,1,0\n")["undone"] == 2
+    assert owned(shop) == {("c", "Mug"): 2}
 
 
 def test_shopware_fees_and_cancelled_orders_are_not_purchases(shop):

@@ -33,6 +33,13 @@ def test_a_float_suffix_does_not_split_a_customer(shop):
     assert shop.add(table("customer_id", ["17850"]))["added"] == 0
 
 
+def test_a_float_suffix_that_has_to_stay_is_pointed_out(shop):
+    text = table("customer_id", ["1.0", "2.0", "nan"])
+    assert "such as 'nan'" in shop.add(text, "--dry-run")["notes"][0]
+    shop.add(text, "--guest", "nan")
+    assert stored(shop, "customer_id") == ["1", "2", None]
+
+
 def test_ids_that_a_spreadsheet_rounded_are_not_merged(shop):
     assert "rounded the customer_id" in shop.refusal(table("customer_id", ["8.8453E+18", "8,8453E+18", "12"]))
 

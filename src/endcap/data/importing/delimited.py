@@ -95,7 +95,7 @@ def _batches(path: Path, encoding: str, separator: str, columns: Sequence[str], 
 def _then_an_empty_one(reader: Any) -> Iterator[Any]:
     """The empty block takes the ragged rows that end a file."""
     yield from reader
-    yield pa.RecordBatch.from_pylist([], reader.schema)
+    yield pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(reader.schema), schema=reader.schema)
 
 
 def _with_ragged(batch: pl.DataFrame, record: int, ragged: deque[tuple[int, str]]) -> pl.DataFrame:

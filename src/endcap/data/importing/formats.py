@@ -75,7 +75,7 @@ def _json_lines(path: Path, name: str, encoding: str) -> Sheet:
 
     columns = list({key: None for record in records() for key in record if key != BROKEN})
     if not columns:
-        raise InvalidInput("no line is a JSON object: JSON Lines has one object on each line, with no list around them")
+        raise InvalidInput("the file is empty or not JSON Lines: one object on each line, with no list around them")
     return Sheet(name, columns, batches, "the line is not a JSON object")
 
 

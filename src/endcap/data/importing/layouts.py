@@ -89,6 +89,19 @@ _SHOPWARE_ORDERS = Layout(
 )
 
 
+def _woocommerce_orders(column: Columns) -> Mapping[str, pl.Expr]:
+    bought, kept = (column(name).cast(pl.Float64, strict=False) for name in ("quantity", "quantityrefund"))
+    return {"returned": bought - kept, "cancelled": kept == 0}
+
+
+_WOOCOMMERCE_ORDERS = Layout(
+    "WooCommerce",
+    _EVENTS | {"title": "itemname productname name", "returned": ""},
+    marks=["quantityrefund"],  # `Quantity (- Refund)`, of the usual export plugin
+    derived=_woocommerce_orders,
+)
+
+
 def _shopify_products(column: Columns) -> Mapping[str, pl.Expr]:
     def either(old: str, new: str) -> pl.Expr:
         return pl.coalesce(column(old), column(new))
@@ -100,6 +113,7 @@ def _shopify_products(column: Columns) -> Mapping[str, pl.Expr]:
     unpublished = either("published", "publishedononlinestore") == "false"
     return {
         "available": pl.when(is_variant).then(~(tracked & stops & (stock <= 0)).fill_null(False)),
+        "category": pl.coalesce(pl.col("category").replace("Uncategorized", None), "type"),
         "hidden": unpublished | column("status").is_in(["draft", "archived", "unlisted"]),
     }
 
@@ -126,7 +140,7 @@ def _shopware_products(column: Columns) -> Mapping[str, pl.Expr]:
 
 _SHOPIFY_PRODUCTS = Layout(
     "Shopify",
-    _PRODUCTS | {"product_id": "handle urlhandle", "category": "productcategory type", "available": ""},
+    _PRODUCTS | {"product_id": "handle urlhandle", "category": "productcategory", "type": "type", "available": ""},
     marks=["handle urlhandle", "option1value variantprice variantsku bodyhtml"],
     derived=_shopify_products,
 )
@@ -153,7 +167,7 @@ _SHOPWARE_PRODUCTS = Layout(
     derived=_shopware_products,
 )
 LAYOUTS: Mapping[Kind, Sequence[Layout]] = {
-    "events": [_SHOPIFY_ORDERS, _SHOPWARE_ORDERS, Layout("", _EVENTS)],
+    "events": [_SHOPIFY_ORDERS, _SHOPWARE_ORDERS, _WOOCOMMERCE_ORDERS, Layout("", _EVENTS)],
     "products": [_SHOPIFY_PRODUCTS, _WOOCOMMERCE_PRODUCTS, _SHOPWARE_PRODUCTS, Layout("", _PRODUCTS)],
 }
 """The last of each kind fits any table."""

@@ -13,7 +13,7 @@ _CURRENCY = r"^[A-Z]{3}\s|\s[A-Z]{3}$|\s*\p{Sc}\s*"
 def read(text: pl.Series, mark: Callable[[], DecimalMark]) -> pl.Series:
     """Null where a value is no number. `mark` is asked only if some value reads in two ways, as 1,234 does."""
     plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() == text.null_count() and not text.str.contains(r"\.\d{3}$").any():
+    if plain.null_count() == text.null_count() and not _may_have_thousands(text):
         return plain
     both = _readings(text)
     if (both["point"] != both["comma"]).any() and mark() == "comma":
@@ -40,6 +40,10 @@ def decimal_mark(columns: Iterable[pl.Series], usually_point: bool) -> DecimalMa
     if usually_point and not shown and "," not in example:
         return "point"
     raise InvalidInput(f"{example!r} could be a fraction or thousands: say --decimal point or --decimal comma")
+
+
+def _may_have_thousands(text: pl.Series) -> bool:
+    return (text.str.len_bytes() > 4).any() and text.str.contains(r"\.\d{3}$").any()
 
 
 def _readings(text: pl.Series) -> pl.DataFrame:

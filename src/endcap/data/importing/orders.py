@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from endcap.data import events
-from endcap.data.columns import padded
+from endcap.data.columns import padded, shown
 from endcap.data.events import ACTORS, PURCHASE, RETURN
 from endcap.data.importing.catalogue import Catalogue
-from endcap.data.importing.ids import without_float_suffix
+from endcap.data.importing.ids import WHOLE, without_float_suffix
 from endcap.data.importing.layouts import Layout
 from endcap.data.importing.mapping import CONTEXT, PRODUCT_NAMES
 
@@ -39,10 +39,12 @@ class Orders:
 
 def read(rows: pl.DataFrame, layout: Layout, guests: Collection[str], catalogue: Catalogue) -> Orders:
     if guests and "customer_id" in rows.columns:
-        rows = rows.with_columns(pl.col("customer_id").replace(list(guests), None))
+        rows = rows.with_columns(pl.col("customer_id").replace([*{*guests, *(f"{name}.0" for name in guests)}], None))
     rows = rows.with_columns(without_float_suffix(rows[n]) for n in (*PRODUCT_NAMES[:2], *ACTORS) if n in rows.columns)
     if "type" in rows.columns:
-        rows = rows.with_columns(pl.col("type").str.strip_chars().str.to_lowercase().replace(_TYPES))
+        written = rows["type"].drop_nulls().unique()
+        meant = written.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.strip_chars_end(".")
+        rows = rows.with_columns(pl.col("type").replace(written, meant.replace(_TYPES)))
     notes = list(_doubts(rows))
     rows = _with_order_fields(_with_cancelled(rows), layout)
     rows, fees = _without(rows, rows.get_column("fee", default=None))
@@ -97,18 +99,18 @@ def _without(rows: pl.DataFrame, unwanted: pl.Series | None) -> tuple[pl.DataFra
 
 
 def _with_cancelled(rows: pl.DataFrame) -> pl.DataFrame:
-    """With a `cancelled` column, if any row can be. A purchase of nothing is one whose refund was deducted."""
+    """With a `cancelled` column, if any row can be. A return is not, whatever status it has."""
     signs = {
         "cancelled": pl.col("cancelled"),
         "status": pl.col("status").str.contains(_CANCELLED),
-        "cancelled_at": pl.col("cancelled_at").is_not_null(),
+        "cancelled_at": pl.col("cancelled_at"),
         "returned": pl.lit(False),
     }
     given = [sign.fill_null(False) for name, sign in signs.items() if name in rows.columns]
-    if "quantity" in rows.columns and (rows["quantity"] == 0).any():
-        is_purchase = pl.col("type").fill_null(PURCHASE) == PURCHASE if "type" in rows.columns else True
-        given.append(pl.col("quantity").eq_missing(0) & is_purchase)
-    return rows.with_columns(cancelled=pl.any_horizontal(given)) if given else rows
+    if not given:
+        return rows
+    cancelled = pl.any_horizontal(given) & (pl.col("type") != RETURN)
+    return rows.with_columns(events.completed(rows.lazy()).select(cancelled=cancelled).collect())
 
 
 def _with_order_fields(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -185,5 +187,9 @@ def _doubts(rows: pl.DataFrame) -> Iterator[str]:
             if count >= max(5, len(sample) / 20):
                 share = f"{count / len(sample):.0%} of the rows have the customer id {name!r}"
                 yield f"{share}. If that means a guest, undo this import and add --guest {json.dumps(name)}."
+        if sample.str.contains(r"^[1-9]\d*\.0$").sum() > sample.count() / 2:
+            other = rows["customer_id"].filter(~rows["customer_id"].str.contains(WHOLE))[0]
+            kept = f"Customer ids keep their .0, because some are not whole numbers, such as {shown(other)}."
+            yield f"{kept} If that means a guest, undo this import and name it with --guest."
     if "status" in rows.columns and (partly := rows["status"].str.contains("(?i)partially.refunded").sum()):
         yield f"{partly:,} rows are partly refunded. Where no column says which line it was, all lines still count."

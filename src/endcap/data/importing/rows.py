@@ -11,7 +11,7 @@ from typing import TypeVar
 import polars as pl
 
 from endcap.data import columns, events, products
-from endcap.data.columns import FLAG, ID, MOMENT, NUMBER, TEXT
+from endcap.data.columns import FLAG, ID, MOMENT, NUMBER, TAGS, TEXT
 from endcap.data.importing import markup, numbers, times
 from endcap.data.importing.mapping import CONTEXT, PRODUCT_NAMES, ColumnMap
 from endcap.data.importing.options import Kind, Options
@@ -25,11 +25,11 @@ _KINDS = {
         "title": ID,
         "returned": NUMBER,
         "status": TEXT,
-        "cancelled_at": TEXT,
+        "cancelled_at": FLAG,
         "cancelled": FLAG,
         "fee": FLAG,
     },
-    "products": products.FIELDS | {"sku": ID, "parent": ID, "sale_price": NUMBER, "hidden": FLAG},
+    "products": products.FIELDS | {"sku": ID, "parent": ID, "type": TEXT, "sale_price": NUMBER, "hidden": FLAG},
 }
 _NOTHING = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null", r"\n", "0000-00-00", "0000-00-00 00:00:00"]
 """What exports write for an empty number, time or flag. An id may be any of these."""
@@ -70,7 +70,7 @@ class _Converter:
 
     def convert(self, batch: pl.DataFrame) -> Rows:
         batch = _without_blank_rows(batch, next(iter(self._mapping.columns.values())))
-        given = pl.DataFrame([self._cleaned(column) for column in self._mapping.fields(batch)])
+        given = self._mapping.fields(batch)
         read = pl.DataFrame([self._read(column) for column in given])
         typed = columns.converted(read, self._kinds)
         faults = [fault for fault in self._faults(batch, given, typed) if fault[1].any()]
@@ -83,25 +83,16 @@ class _Converter:
         rejected = pl.DataFrame([_as_text(column) for column in judged.filter(wrong)]).cast({LINE: pl.Int64})
         return Rows(typed.filter(~wrong), rejected)
 
-    def _cleaned(self, column: pl.Series) -> pl.Series:
-        """Null for each way of writing that there is no value."""
-        kind = self._kinds[column.name]
-        if column.dtype != pl.String or kind is ID:
-            return column
-        if column.name == "description":
-            return markup.plain_text(column)
-        if kind not in (NUMBER, MOMENT, FLAG) and column.name != "cancelled_at":
-            return column
-        if column.str.contains(r"^(?:[1-9]|0(?:$|[^0]))").all():  # none of them starts so
-            return column
-        return column.set(column.str.strip_chars().str.to_lowercase().is_in(_NOTHING).fill_null(False), None)
-
     def _read(self, column: pl.Series) -> pl.Series:
         kind = self._kinds[column.name]
         if kind is MOMENT:
             column = times.read(column, self._order).alias(column.name)
         elif kind is NUMBER and column.dtype == pl.String:
             column = numbers.read(column, self._mark).alias(column.name)
+        elif column.name == "cancelled_at":
+            column = _says_something(column) & ~_as_text(column).is_in(["0", "false"])
+        elif kind in (TEXT, TAGS) and column.dtype == pl.String:
+            column = (markup.plain_text(column) if column.name == "description" else column).str.normalize("NFC")
         elif kind is FLAG and column.dtype != pl.Boolean:
             for pattern, word in _STOCK_WORDS.items():
                 column = column.cast(pl.String).str.strip_chars().str.replace(f"(?i){pattern}", word)
@@ -123,13 +114,18 @@ class _Converter:
             has_gaps = None in batch[-1:].select(pl.nth(range(len(self._sheet.columns)))).row(0)
             yield "the row is a total", (batch[LINE] == batch[LINE][-1]) & has_gaps, none
         for name, wrong in columns.faults(given, typed):
-            yield f"{name} must be {self._kinds[name].expected}", wrong, given[name]
+            kind = self._kinds[name]
+            yield (
+                f"{name} must be {kind.expected}",
+                wrong if kind is ID else wrong & _says_something(given[name]),
+                given[name],
+            )
         for column in typed:
             if self._kinds[column.name] is ID and column.dtype == given[column.name].dtype:
                 yield f"a spreadsheet has rounded the {column.name}", column.str.contains(_ROUNDED), column
         if product.has_nulls():
             yield f"{' and '.join(names)} is empty", typed.select(pl.coalesce(names).is_null()).to_series(), none
-        if self._kind == "events":
+        if self._kind == "events" and all(typed[name].has_nulls() for name in events.ACTORS if name in typed.columns):
             yield events.NO_ACTOR, ~events.has_actor(typed), none
 
     def _all(self, kind: columns.Kind) -> Iterator[pl.Series]:
@@ -144,6 +140,10 @@ def _without_blank_rows(batch: pl.DataFrame, usually_filled: str) -> pl.DataFram
         column.str.contains(r"\S") if column.dtype == pl.String else column.is_not_null() for column in batch.drop(LINE)
     )
     return batch.filter(pl.any_horizontal(filled))
+
+
+def _says_something(column: pl.Series) -> pl.Series:
+    return ~_as_text(column).str.strip_chars().str.to_lowercase().is_in(_NOTHING).fill_null(True)
 
 
 def _as_text(column: pl.Series) -> pl.Series:

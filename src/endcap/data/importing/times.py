@@ -20,9 +20,8 @@ _ANY_DAY = datetime(2000, 1, 1, tzinfo=UTC)
 
 def read(column: pl.Series, order: Callable[[], DateOrder]) -> pl.Series:
     """Null where a value is no time. `order` is asked only if some date reads in two ways, as 01/02/2024 does."""
-    if column.dtype == pl.String and (uniform := _uniform(column)) is not None:
-        column = uniform
-    times = column.to_frame().select(MOMENT.parse(pl.first(), column.dtype)).to_series()
+    usual = _uniform(column) if column.dtype == pl.String else column
+    times = usual.to_frame().select(MOMENT.parse(pl.first(), usual.dtype)).to_series()
     if times.null_count() == column.null_count():
         return times
     text = column.cast(pl.String)
@@ -48,18 +47,18 @@ def date_order(columns: Iterable[pl.Series]) -> DateOrder:
     raise InvalidInput(f"the date {example} is ambiguous, and {why}: say --dates day-first or --dates month-first")
 
 
-def _uniform(text: pl.Series) -> pl.Series | None:
-    """The values, if all are whole numbers or in one ISO spelling. That is usual, and far quicker to read."""
-    first = text.drop_nulls().head(1)
+def _uniform(text: pl.Series) -> pl.Series:
+    """Typed if all values are whole numbers or in one ISO spelling, which is usual and far quicker to read."""
+    first = text.head(100).drop_nulls().head(1)
     if first.str.contains(r"^\d+$").all():
         numbers = text.cast(pl.Int64, strict=False)
-        return numbers if numbers.null_count() == text.null_count() else None
+        return numbers if numbers.null_count() == text.null_count() else text
     for spelling in ("%F %T", "%FT%T", "%FT%TZ", "%FT%T%.f%#z", *ISO_SPELLINGS):
         if not first.str.to_datetime(spelling, strict=False).has_nulls():
             times = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
             complete = times.null_count() == text.null_count()
-            return times if complete and str(times.min()) >= "1" else None  # 01-02-24 would be in the year 1
-    return None
+            return times if complete and str(times.min()) >= "1" else text  # 01-02-24 would be in the year 1
+    return text
 
 
 def _spelled(text: pl.Series, order: Callable[[], DateOrder]) -> pl.Series:
