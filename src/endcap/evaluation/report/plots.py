@@ -131,6 +131,9 @@ def settings(tried: Sequence[Trial], names: Sequence[str], label: str, colour: s
             axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         rings = [_INK if trial is best else "none" for trial in known]
         axes.scatter(values, [trial.score for trial in known], 28, colour, edgecolors=rings, linewidths=2)
+    for axes in panels[1:]:
+        axes.sharey(panels[0])
+    panels[0].autoscale(axis="y")
     panels[0].set_ylabel(label)
     return figure
 
