@@ -25,6 +25,7 @@ def five_free_ports():
             return ports.check(Settings(), range(port, port + 5))[0]
         except NotReady:
             continue
+    raise AssertionError("no five ports in a row are free")
 
 
 @pytest.mark.slow

@@ -9,16 +9,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from endcap.client import Client
     from endcap.errors import EndcapError
-    from endcap.notebook import Recommender, fit
+    from endcap.notebook import Recommender, augment, evaluate, fit
     from endcap.v1.ingest_pb2 import Event, Product
+    from endcap.v1.model_pb2 import Recipe
 
-__all__ = ["Client", "EndcapError", "Event", "Product", "Recommender", "fit"]
+__all__ = ["Client", "EndcapError", "Event", "Product", "Recipe", "Recommender", "augment", "evaluate", "fit"]
 _HOMES = {
     "Client": "client",
     "EndcapError": "errors",
     "Event": "v1.ingest_pb2",
     "Product": "v1.ingest_pb2",
+    "Recipe": "v1.model_pb2",
     "Recommender": "notebook",
+    "augment": "notebook",
+    "evaluate": "notebook",
     "fit": "notebook",
 }
 

@@ -104,11 +104,9 @@ class Client:
         requests = (ingest_pb2.WriteProductsRequest(products=batch) for batch in _batches(products))
         return sum(self._call("ingest", "WriteProducts", request, _PAUSES).changed for request in requests)
 
-    def submit(
-        self, model: str = "", settings: Mapping[str, Any] = {}, *, tune: bool = True, alias: str = defaults.ALIAS
-    ) -> str:
-        """Queue a training job, and return its id."""
-        request = trainer_pb2.SubmitJobRequest(recipe=recipe(model, settings, tune), alias=alias)
+    def submit(self, recipe: model_pb2.Recipe | None = None, alias: str = defaults.ALIAS) -> str:
+        """Queue a training job, by default for the default model, and return its id."""
+        request = trainer_pb2.SubmitJobRequest(recipe=recipe, alias=alias)
         return str(self._call("trainer", "SubmitJob", request).job.job_id)
 
     def watch(self, job_id: str) -> Iterator[trainer_pb2.Job]:
@@ -121,8 +119,8 @@ class Client:
         job: trainer_pb2.Job = self._call("trainer", "CancelJob", trainer_pb2.CancelJobRequest(job_id=job_id)).job
         return job
 
-    def evaluate(self, model: str = "", settings: Mapping[str, Any] = {}, *, tune: bool = True) -> model_pb2.Evaluation:
-        request = evaluator_pb2.EvaluateRequest(recipe=recipe(model, settings, tune))
+    def evaluate(self, recipe: model_pb2.Recipe | None = None) -> model_pb2.Evaluation:
+        request = evaluator_pb2.EvaluateRequest(recipe=recipe)
         with self._calling("evaluator"):
             evaluation: model_pb2.Evaluation = self._stubs["evaluator"].Evaluate(request).evaluation
         return evaluation
@@ -166,12 +164,6 @@ class Client:
 
     def _calling(self, service: str) -> AbstractContextManager[None]:
         return channels.calling(service, self._targets[service])
-
-
-def recipe(model: str, settings: Mapping[str, Any], tune: bool) -> model_pb2.Recipe:
-    message = model_pb2.Recipe(model=model, no_tune=not tune)
-    message.settings.update(settings)
-    return message
 
 
 def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:

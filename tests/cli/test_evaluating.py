@@ -6,8 +6,6 @@ import polars as pl
 import pytest
 
 from endcap import notebook
-from endcap.cli.evaluating import show_scores
-from endcap.evaluation.results import Evaluation
 from endcap.store.store import Store
 from tests.support import endcap, filled
 
@@ -107,9 +105,3 @@ def test_help_and_stored_results_import_nothing_heavy():
 def test_a_grid_can_leave_a_setting_unset(evaluate):
     trials = evaluate(*ALS, "--grid", "half_life_days=null,30", "--json").json["als"]["trials"]
     assert [trial["settings"]["half_life_days"] for trial in trials] == [None, 30]
-
-
-def test_stored_scores_are_shown_without_an_auc_that_the_model_lacks(capsys):
-    scores = {"ndcg": 0.3, "precision": 0.2, "recall": 0.1}
-    show_scores({"mix": Evaluation(k=5, customers=40, scores=scores, best_sellers=scores | {"auc": 0.7}, margin=0)})
-    assert [line.split()[-1] for line in capsys.readouterr().out.splitlines()] == ["AUC", "0.1000", "0.7000"]

@@ -81,3 +81,11 @@ def test_after_a_restart_nobody_is_told_to_drop_what_is_being_served():
     scene.shard("b", 1, 2, "v1")
     plan = scene.router(main="v1")
     assert (plan.live, addresses(plan)) == ({"main": "v1"}, [["a"], ["b"]])
+
+
+def test_a_live_version_that_can_no_longer_be_loaded_does_not_block_the_next():
+    scene = Scene("v2")
+    scene.now += SILENCE_SECONDS
+    scene.router(main="v1")
+    scene.shard("a", 0, 2, "v2")
+    assert scene.shard("b", 1, 2, "v2").live == {"main": "v2"}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from endcap import Recipe as Request
 from endcap.errors import InvalidInput, NotFound
 from endcap.runtime.jobs import Jobs
 from endcap.runtime.settings import Settings
@@ -12,7 +13,10 @@ from tests.services.running import kill
 from tests.support import endcap, publish, until
 
 pytestmark = pytest.mark.slow
-ENDLESS = {"iterations": 10_000, "factors": 512}
+QUICK = Request(model="popular", no_tune=True)
+SMALL = Request(model="als", settings={"factors": 16})
+LONG = Request(model="als", settings={"iterations": 400, "factors": 128}, no_tune=True)
+ENDLESS = Request(model="als", settings={"iterations": 10_000, "factors": 512}, no_tune=True)
 
 
 def ended(client, job_id):
@@ -24,12 +28,12 @@ def await_fitting(client, job_id):
 
 
 def test_a_job_tunes_evaluates_and_goes_live(client):
-    job = ended(client, client.submit("als", {"factors": 16}))
+    job = ended(client, client.submit(SMALL))
     assert job.state == pb.JOB_STATE_SUCCEEDED
     assert job.result.settings["factors"] == 16
     assert job.result.evaluation.scores.ndcg > 1.5 * job.result.evaluation.best_sellers.ndcg
     assert client.recommend("c1").model_version == job.job_id
-    assert client.evaluate("als", {"factors": 16}) == job.result.evaluation
+    assert client.evaluate(SMALL) == job.result.evaluation
 
 
 def test_train_from_the_command_line_goes_through_the_trainer(deployment, client):
@@ -40,10 +44,10 @@ def test_train_from_the_command_line_goes_through_the_trainer(deployment, client
 
 
 def test_a_cancelled_job_publishes_nothing_and_frees_the_worker(client, served_store):
-    running, queued = (client.submit("als", ENDLESS, tune=False) for _ in range(2))
+    running, queued = (client.submit(ENDLESS) for _ in range(2))
     await_fitting(client, running)
     assert [client.cancel(job).state for job in (queued, running)] == [pb.JOB_STATE_CANCELLED] * 2
-    after = client.submit("popular", tune=False, alias="after")
+    after = client.submit(QUICK, "after")
     assert ended(client, after).state == client.cancel(after).state == pb.JOB_STATE_SUCCEEDED
     assert not served_store.versions.find(running)
     assert not served_store.versions.find(queued)
@@ -57,12 +61,12 @@ def test_a_step_that_is_delivered_again_takes_effect_once(deployment, client, se
     assert ended(client, job.id).state == pb.JOB_STATE_SUCCEEDED
     later = publish(served_store, "twice", "popular")
     jobs.enqueue(job, "publish")
-    ended(client, client.submit("popular", tune=False, alias="after"))  # by then the queue is empty
+    ended(client, client.submit(QUICK, "after"))  # by then the queue is empty
     assert served_store.promotions.versions("twice") == [later, job.id]
 
 
 def test_a_stopped_trainer_hands_its_step_back(deployment, client):
-    job, trainer = client.submit("als", {"iterations": 400, "factors": 128}, tune=False), deployment.members["trainer"]
+    job, trainer = client.submit(LONG), deployment.members["trainer"]
     await_fitting(client, job)
     trainer.process.child.terminate()
     assert trainer.process.child.wait() == 0
@@ -76,7 +80,7 @@ def test_an_idle_worker_takes_the_next_job_after_redis_restarts(deployment, clie
     kill(deployment.redis)
     deployment.redis.start()
     until(lambda: client.status().HasField("undrained_events"))
-    assert ended(client, client.submit("popular", tune=False, alias="after")).state == pb.JOB_STATE_SUCCEEDED
+    assert ended(client, client.submit(QUICK, "after")).state == pb.JOB_STATE_SUCCEEDED
 
 
 def test_a_failed_job_says_why(deployment, client, served_store):
@@ -90,11 +94,19 @@ def test_a_failed_job_says_why(deployment, client, served_store):
 def test_bad_requests_are_refused_at_once(client):
     for call in (client.submit, client.evaluate):
         with pytest.raises(InvalidInput, match="no model called"):
-            call("magic")
+            call(Request(model="magic"))
         with pytest.raises(InvalidInput, match="factor is unknown"):
-            call("als", {"factor": 3})
+            call(Request(model="als", settings={"factor": 3}))
     with pytest.raises(InvalidInput, match="alias"):
         client.submit(alias="../up")
     for call in (client.cancel, lambda job: ended(client, job)):
         with pytest.raises(NotFound):
             call("unknown")
+
+
+def test_evaluate_from_the_command_line_agrees_with_the_store(deployment, served_store):
+    command = ("evaluate", "--model", "als", "--no-tune", "--min-customers", 20, "--since", "2023-03-01", "--json")
+    remote = ("--server", deployment.members["evaluator"].address)
+    served, local = (endcap(*command, *where).json["als"] for where in (remote, ("--data", served_store.url)))
+    assert served["scores"] == {name: local["scores"][name] for name in served["scores"]}
+    assert "--replay needs the store" in endcap(*command, *remote, "--replay", 3).err

@@ -75,3 +75,14 @@ def test_a_redis_that_could_lose_events_is_refused(stream, redis, name, value):
     redis.config_set(name, value)
     with pytest.raises(NotReady, match=name):
         stream.check()
+
+
+def test_a_redis_too_old_to_confirm_a_write_must_sync_every_write(stream, redis, monkeypatch):
+    info = redis.info() | {"redis_version": "7.0.15"}
+    monkeypatch.setattr(redis, "info", lambda: info)
+    stream.check()
+    assert stream.append(batch(3)) == 3
+    assert "cmdstat_waitaof" not in redis.execute_command("INFO", "commandstats")
+    redis.config_set("appendfsync", "everysec")
+    with pytest.raises(NotReady, match="cannot confirm"):
+        stream.check()

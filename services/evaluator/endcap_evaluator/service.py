@@ -12,10 +12,10 @@ from endcap.v1 import evaluator_pb2 as pb
 
 class Evaluator(Worker):
     descriptor = pb.DESCRIPTOR.services_by_name["EvaluatorService"]
-    limit = 6 * 3600
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, "evaluator")
+        self.deadlines = {"Evaluate": 6 * 3600}
 
     def Evaluate(self, request: pb.EvaluateRequest) -> pb.EvaluateResponse:
         evaluation = study_of(self.store, recipe_of(request.recipe, self.settings), while_wanted).evaluate()

@@ -23,7 +23,9 @@ class Follower:
         newest = self._store.lake.snapshot().events
         with live.reachable():
             covered: Any = self._client.get(self._covered)
-        after, until = map(int, covered.split()) if covered else (newest + 1, newest)
+            if not covered:
+                self._client.set(self._covered, covered := f"{newest + 1} {newest}", nx=True)
+        after, until = map(int, covered.split())
         if needed < after:
             rows = self._store.lake.arrivals(needed, newest)
         elif until < newest:  # live events are already there
@@ -32,4 +34,4 @@ class Follower:
             return
         recents.add(self._client, self._keys, rows)
         with live.reachable():
-            self._client.set(self._covered, f"{needed} {newest}")
+            self._client.set(self._covered, f"{needed} {newest}", xx=True)  # unless it was wiped meanwhile

@@ -60,7 +60,11 @@ class Ingest(Service):
         compacting = every(5 * self._settings.drain_seconds, self._store.lake.compact)
         if not self._stream:
             return [compacting]
-        return [compacting, every(self._settings.drain_seconds, self._drain), every(0.5, self._follower.follow)]
+        return [
+            compacting,
+            every(self._settings.drain_seconds, self._drain),
+            every(self._store.poll_seconds, self._follower.follow),
+        ]
 
     async def finish(self) -> None:
         with suppress(Unavailable):  # what is left stays in Redis for the next start

@@ -24,7 +24,7 @@ class Node(Service, ABC, Generic[Held]):
     """While the parameter server is down, a node carries on with its last plan."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.limit = settings, settings.deadline_seconds
+        self.settings = settings
         self.versions: dict[str, Held] = {}
         self.plan: pb.HeartbeatResponse | None = None
         self.parameters: Any = ParameterServiceStub(channels.async_channel(settings.param_server))

@@ -34,6 +34,7 @@ class Router(Node[Head]):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._serving: dict[str, tuple[str, Head]] = {}
+        self.deadlines = {"Recommend": settings.deadline_seconds}
         self._shards = FanOut()
         url = settings.redis_url
         redis = Reader(live.connect_async(url), live.Keys(settings.tenant)) if url else None

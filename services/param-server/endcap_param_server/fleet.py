@@ -1,5 +1,6 @@
 """Decide what is live from what shards and routers report. None of it is stored: a restart hears it all again."""
 
+import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -21,9 +22,9 @@ class _Node:
 
 class Fleet:
     def __init__(self, drain_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._started, self._linger = clock, clock(), drain_seconds + SILENCE_SECONDS
+        self._clock, self._started, self._linger = clock, math.inf, drain_seconds + SILENCE_SECONDS
         self._nodes: dict[str, _Node] = {}
-        self._targets: Mapping[str, str] | None = None
+        self._targets: Mapping[str, str] = {}
         self._live: dict[str, str] = {}
         self._needed: dict[str, float] = {}
         self._count = 0
@@ -32,7 +33,7 @@ class Fleet:
 
     def aim(self, targets: Mapping[str, str]) -> None:
         """Set the version that each alias should serve."""
-        self._targets = targets
+        self._targets, self._started = targets, min(self._started, self._clock())
 
     def settling(self) -> bool:
         return self._clock() < self._started + SILENCE_SECONDS
@@ -40,12 +41,12 @@ class Fleet:
     def hear(self, report: HeartbeatRequest) -> HeartbeatResponse:
         now, settling = self._clock(), self.settling()
         joined = self._nodes[report.node].joined if report.node in self._nodes else now
-        self._nodes[report.node] = _Node(report, joined, heard=float("-inf") if report.leaving else now)
+        self._nodes[report.node] = _Node(report, joined, heard=-math.inf if report.leaving else now)
         self._live = {**report.serving, **self._live}
         self._needed |= dict.fromkeys([*report.serving.values(), *(report.shard.versions if settling else ())], now)
         self._flip()
         slices = self._holders(self._count, self._live.values())
-        if self._targets is None or (settling and report.serving and not (slices and all(slices))):
+        if settling and report.serving and not (slices and all(slices)):
             raise Unavailable("the parameter server is starting")
         return HeartbeatResponse(
             wanted=sorted(self.wanted()),
@@ -57,7 +58,7 @@ class Fleet:
         """The versions that are coming, live, or may still have requests under way."""
         now = self._clock()
         self._needed = {version: when for version, when in self._needed.items() if when > now - self._linger}
-        return {*(self._targets or {}).values(), *self._live.values(), *self._needed}
+        return {*self._targets.values(), *self._live.values(), *self._needed}
 
     def serving(self) -> dict[str, str]:
         """What the routers serve. While they differ, that is the version on its way out."""
@@ -70,17 +71,22 @@ class Fleet:
         return sorted(found, key=lambda shard: (shard.count, shard.index, shard.address))
 
     def _flip(self) -> None:
-        newest_first = sorted(self._present(), key=lambda node: -node.joined)
-        for count in dict.fromkeys(node.report.shard.count for node in newest_first):
-            if count and all(self._holders(count, self._live.values())):
-                self._count = count
-                break
+        targets = self._targets
+        self._count = self._whole_set(self._live.values()) or self._whole_set(targets.values()) or self._count
         self._needed |= dict.fromkeys(self._live.values(), self._clock())
-        serving_now = self._holders(self._count, self._live.values())
-        for alias, version in (self._targets or {}).items():
-            loaded = self._holders(self._count, [version, *self._live.values()])
-            if version in self.prepared and loaded and all(loaded) and loaded == serving_now:
+        for alias, version in targets.items():
+            now, then = (
+                self._holders(self._count, live.values()) for live in (self._live, self._live | {alias: version})
+            )
+            loaded = then and all(after and set(before) <= set(after) for before, after in zip(now, then, strict=True))
+            if loaded and version in self.prepared:
                 self._live[alias] = version
+
+    def _whole_set(self, versions: Collection[str]) -> int | None:
+        """The number of slices in the newest set of shards that has all of these versions."""
+        newest_first = sorted(self._present(), key=lambda node: -node.joined)
+        counts = dict.fromkeys(node.report.shard.count for node in newest_first)
+        return next((count for count in counts if count and all(self._holders(count, versions))), None)
 
     def _holders(self, count: int, versions: Collection[str]) -> list[list[str]]:
         """For each of `count` slices, the addresses of the shards that have all these versions."""

@@ -29,6 +29,7 @@ class ParameterServer(Service):
         self._library, self._fleet = Library(self._store), Fleet(settings.deadline_seconds)
         self._redis = live.connect(settings.redis_url) if settings.redis_url else None
         self._loader = Loader(self._redis, live.Keys(settings.tenant)) if self._redis else None
+        self._read_store = asyncio.Event()
 
     def ListVersions(self, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
         return pb.ListVersionsResponse(versions=reports.versions(self._store))
@@ -58,6 +59,7 @@ class ParameterServer(Service):
             raise InvalidInput("node is required")
         if request.HasField("shard"):
             limits.check_slice(request.shard.index, request.shard.count)
+        await self._read_store.wait()
         return self._fleet.hear(request)
 
     def GetCustomer(self, request: pb.GetCustomerRequest) -> pb.GetCustomerResponse:
@@ -65,11 +67,12 @@ class ParameterServer(Service):
         return pb.GetCustomerResponse(row=self._library.customer(request.version, request.customer_id))
 
     def loops(self, port: int) -> list[Loop]:
-        return [every(0.25, self._follow_store), every(5, self._tidy)]
+        return [every(self._store.poll_seconds, self._follow_store), every(5, self._tidy)]
 
     async def _follow_store(self) -> None:
         targets = await asyncio.to_thread(self._library.targets)
         self._fleet.aim(targets)
+        self._read_store.set()
         _SHARDS.set(len(self._fleet.shards()))
         _BEHIND.set(len(targets.items() - self._fleet.serving().items()))
         try:

@@ -11,12 +11,13 @@ import polars as pl
 from endcap import defaults
 from endcap.cli import output, training
 from endcap.cli.deployment import deployed
-from endcap.client import Client, recipe
+from endcap.client import Client
 from endcap.data.events import as_events
 from endcap.data.products import as_products
 from endcap.errors import NotReady
 from endcap.runtime.settings import NO_REDIS, Settings
 from endcap.store.store import Store
+from endcap.v1.model_pb2 import Recipe
 
 _SHARDS = 2
 _REQUESTS = 1_000
@@ -40,7 +41,7 @@ def run() -> None:
                     version = training.await_job(client, client.submit(), progress)
                 else:
                     output.note(f"Training here, without the job queue. To use it, {NO_REDIS}.")
-                    version = training.train_here(store, settings, recipe("", {}, tune=True), defaults.ALIAS, progress)
+                    version = training.train_here(store, settings, Recipe(), defaults.ALIAS, progress)
                 while version.verdict.passed and client.status().model_version != version.version:
                     deployment.wait_until_ready()
                     time.sleep(0.2)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
@@ -78,8 +79,7 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
     with ExitStack() as stack:
         url, redis = settings.redis_url, None
         if not url and (program := private_redis.program()):
-            folder = (Location(settings.data).folder or Path(defaults.DATA)) / settings.tenant / "redis"
-            url, redis = stack.enter_context(private_redis.private_redis(program, folder))
+            url, redis = stack.enter_context(private_redis.private_redis(program, _redis_folder(settings)))
         chosen = settings.model_dump() | {
             "redis_url": url,
             "param_server": addresses["param-server"],
@@ -103,6 +103,12 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
             ]
             members[name] = Member(Process(serve, environment), addresses[name], metrics_port)
         yield Deployment(members, url, redis)
+
+
+def _redis_folder(settings: Settings) -> Path:
+    """Each store has its own, so that undrained events cannot end up in another."""
+    local = Location(settings.data).folder or Path(defaults.DATA, quote(settings.data.rstrip("/"), safe=""))
+    return local / settings.tenant / "redis"
 
 
 def _stop(members: dict[str, Member]) -> None:

@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from endcap import defaults
 from endcap.cli import output
-from endcap.cli.options import Assignments, Data, Json, assigned, open_store
+from endcap.cli.options import (
+    Assignments,
+    Data,
+    Json,
+    MinCustomers,
+    Server,
+    Since,
+    assigned,
+    connect,
+    open_store,
+    recipe,
+)
 from endcap.errors import InvalidInput
 from endcap.progress import Progress
 
 if TYPE_CHECKING:
     from endcap.evaluation.comparison import Comparison
-    from endcap.evaluation.results import Evaluation
 
-Since = Annotated[
-    datetime | None,
-    Option(metavar="DATE", formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S"], help="Train only on events since then, in UTC."),
-]
-MinCustomers = Annotated[int, Option(help="Train only on products that this many customers have taken.")]
+_REMOTE = {"model", "assignments", "tune", "since", "min_customers", "data", "server", "as_json"}
 
 
 def evaluate(
+    context: Context,
     model: Annotated[
         list[str] | None, Option(metavar="[LABEL=]NAME", help="A model to score. Repeat it to compare several.")
     ] = None,
@@ -49,9 +55,18 @@ def evaluate(
         Path | None, Option(metavar="DIR", file_okay=False, help="Also write each customer's scores, as Parquet.")
     ] = None,
     data: Data = None,
+    server: Server = None,
     as_json: Json = False,
 ) -> None:
-    """Score models on held-back events, beside best sellers. Nothing is published."""
+    """Score models on held-back events, beside best sellers. Nothing is published. --server is the evaluator."""
+    if server:
+        _refuse_local_options(context)
+        client, names = connect(server, data), model or [defaults.MODEL]
+        results = {name: client.evaluate(recipe(name, assignments, tune, since, min_customers)) for name in names}
+        output.emit({name: output.fields(each) for name, each in results.items()}) if as_json else output.scores(
+            results
+        )
+        return
     store, settings = open_store(data)
     for path in (report, frames):
         if path and not path.parent.is_dir():
@@ -87,15 +102,10 @@ def evaluate(
         output.note(f"Wrote {report}.")
 
 
-def show_scores(results: dict[str, Evaluation]) -> None:
-    first = next(iter(results.values()))
-    scores = {name: result.scores for name, result in results.items()} | {"best sellers": first.best_sellers}
-    header = [
-        f"{first.customers:,} customers",
-        *(f"{name}@{first.k}" for name in ("NDCG", "precision", "recall")),
-        "AUC",
-    ]
-    output.table(header, [(name, s.ndcg, s.precision, s.recall, s.auc) for name, s in scores.items()])
+def _refuse_local_options(context: Context) -> None:
+    for option in context.command.params:
+        if option.name not in _REMOTE and context.params[option.name or ""] not in (option.default, ()):
+            raise InvalidInput(f"{option.opts[0]} needs the store: give --data instead of --server")
 
 
 def _listed(grid: list[str]) -> dict[str, list[str | None]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from endcap.client import Client
     from endcap.runtime.settings import Settings
     from endcap.store.store import Store
+    from endcap.v1.model_pb2 import Recipe
 
 Data = Annotated[str | None, Option(metavar="DIR|s3://…", help="The store.", show_default="./endcap-data")]
 Server = Annotated[str | None, Option(metavar="HOST:PORT", help="Ask a running service instead of the store.")]
@@ -21,6 +23,13 @@ Json = Annotated[bool, Option("--json", help="Print only JSON on standard output
 Alias = Annotated[str, Option(help="The name that a model is served under.")]
 Length = Annotated[int, Option("-n", help="How many products in a list.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Fix a setting of the model.")]
+Since = Annotated[
+    datetime | None,
+    Option(metavar="DATE", formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S"], help="Train only on events since then, in UTC."),
+]
+MinCustomers = Annotated[
+    int, Option(min=1, max=10**9, help="Train only on products that this many customers have taken.")
+]
 
 
 def open_store(data: str | None) -> tuple[Store, Settings]:
@@ -41,6 +50,16 @@ def connect(server: str, data: str | None) -> Client:
     if not re.fullmatch(r"[^/]+:\d{1,5}", server):
         raise InvalidInput(f"--server takes HOST:PORT, such as 127.0.0.1:{defaults.PORT}, not {server!r}")
     return Client(server)
+
+
+def recipe(model: str, assignments: list[str] | None, tune: bool, since: datetime | None, min_customers: int) -> Recipe:
+    from endcap.v1.model_pb2 import Recipe
+
+    message = Recipe(model=model, no_tune=not tune, min_customers=min_customers)
+    message.settings.update(assigned(assignments))
+    if since:
+        message.since.FromDatetime(since)
+    return message
 
 
 def assigned(assignments: list[str] | None, option: str = "--set", example: str = "factors=64") -> dict[str, str]:

@@ -1,12 +1,17 @@
 """What commands print. Users' text is never read as markup."""
 
+from __future__ import annotations
+
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from endcap.progress import Progress
+
+if TYPE_CHECKING:
+    from endcap.v1.model_pb2 import Evaluation
 
 
 def emit(value: Any) -> None:
@@ -37,6 +42,21 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for row in rows:
         grid.add_row(*map(_cell, row))
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400).print(grid)
+
+
+def scores(evaluations: Mapping[str, Evaluation]) -> None:
+    """Each model's scores, above those of best sellers."""
+    first = next(iter(evaluations.values()))
+    header = [
+        f"{first.customers:,} customers",
+        *(f"{name}@{first.k}" for name in ("NDCG", "precision", "recall")),
+        "AUC",
+    ]
+    rows = {name: each.scores for name, each in evaluations.items()} | {"best sellers": first.best_sellers}
+    table(
+        header,
+        [(name, s.ndcg, s.precision, s.recall, s.auc if s.HasField("auc") else None) for name, s in rows.items()],
+    )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typer import Option
 
 from endcap import defaults
 from endcap.cli import output
-from endcap.cli.options import Alias, Assignments, Data, Json, Server, assigned, connect, open_store
+from endcap.cli.options import Alias, Assignments, Data, Json, MinCustomers, Server, Since, connect, open_store, recipe
 from endcap.errors import EndcapError, NotReady
 
 if TYPE_CHECKING:
@@ -23,20 +23,21 @@ def train(
     model: Annotated[str, Option(help="The algorithm.")] = defaults.MODEL,
     assignments: Assignments = None,
     tune: Annotated[bool, Option(help="Search for settings and score them, or only fit once.")] = True,
+    since: Since = None,
+    min_customers: MinCustomers = 1,
     alias: Alias = defaults.ALIAS,
     data: Data = None,
     server: Server = None,
     as_json: Json = False,
 ) -> None:
     """Tune a model, evaluate it, and publish it if it passes. --server takes the trainer's address."""
-    from endcap.client import recipe
-
+    request = recipe(model, assignments, tune, since, min_customers)
     with output.progress() as progress:
         if server:
             client = connect(server, data)
-            version = await_job(client, client.submit(model, assigned(assignments), tune=tune, alias=alias), progress)
+            version = await_job(client, client.submit(request, alias), progress)
         else:
-            version = train_here(*open_store(data), recipe(model, assigned(assignments), tune), alias, progress)
+            version = train_here(*open_store(data), request, alias, progress)
     if as_json:
         output.emit({"model_version": version.version, **output.fields(version)})
     else:
@@ -76,18 +77,8 @@ def show(version: ModelVersion) -> None:
     counts = f"{version.events:,} events, {version.customers:,} customers and {version.products:,} products"
     print(f"Trained {version.model} on {counts}." + (f"\nSettings: {chosen}" if chosen else ""))
     if version.HasField("evaluation"):
-        result = version.evaluation
-        header = [
-            f"{result.customers:,} customers",
-            *(f"{m}@{result.k}" for m in ("NDCG", "precision", "recall")),
-            "AUC",
-        ]
-        sides = {version.model: result.scores, "best sellers": result.best_sellers}
-        rows = [
-            (name, s.ndcg, s.precision, s.recall, s.auc if s.HasField("auc") else None) for name, s in sides.items()
-        ]
         print()
-        output.table(header, rows)
+        output.scores({version.model: version.evaluation})
         print()
     if version.verdict.passed:
         print(f"Published version {version.version} as {', '.join(version.aliases)}: {version.verdict.reason}.")

@@ -91,7 +91,7 @@ class Histories:
     def strengths(self, now: int = 0, half_life_days: float | None = None, window_days: float | None = None) -> Sparse:
         """Each customer's summed event weights for each product, net of returns and faded with age."""
         fade = np.log(2) / (half_life_days * DAY) if half_life_days else 0.0
-        return self._totals(now, fade, window_days * DAY if window_days else np.inf, held=False)
+        return self._totals(now, fade, float(window_days * DAY) if window_days else np.inf, held=False)
 
     @cached_property
     def owned(self) -> Sparse:

@@ -7,7 +7,7 @@ plain function or generator, which then runs in a thread so that it cannot block
 import asyncio
 import inspect
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -24,8 +24,9 @@ from endcap.errors import Cancelled, EndcapError, InvalidInput
 from endcap.runtime.channels import CODES, Code
 from endcap.runtime.logs import log
 
-BUCKETS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128, 0.25, 0.5, 1, 2, 5, 15, 60)
-_SECONDS = Histogram("endcap_rpc_seconds", "Time spent on calls.", ["method", "code"], buckets=BUCKETS)
+_DEADLINE = 60
+_BUCKETS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128, 0.25, 0.5, 1, 2, 5, 15, 60)
+_SECONDS = Histogram("endcap_rpc_seconds", "Time spent on calls.", ["method", "code"], buckets=_BUCKETS)
 
 
 @dataclass
@@ -47,9 +48,12 @@ def while_wanted(activity: str, done: float) -> None:
         raise Cancelled("the caller has gone")
 
 
-def handler_for(servicer: object, service: ServiceDescriptor, limit: float) -> grpc.GenericRpcHandler:
-    """`limit` is the deadline of a unary call that comes with none, or with a later one."""
-    methods = {method.name: _handler(getattr(servicer, method.name), method, limit) for method in service.methods}
+def handler_for(servicer: object, service: ServiceDescriptor, deadlines: Mapping[str, float]) -> grpc.GenericRpcHandler:
+    """`deadlines` bound a unary call that comes with none, or with a later one."""
+    methods = {
+        method.name: _handler(getattr(servicer, method.name), method, deadlines.get(method.name, _DEADLINE))
+        for method in service.methods
+    }
     return grpc.method_handlers_generic_handler(service.full_name, methods)
 
 

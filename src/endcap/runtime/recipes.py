@@ -1,8 +1,11 @@
 """A request to train, completed from the settings."""
 
+from datetime import UTC
+
 from google.protobuf.json_format import MessageToDict
 
 from endcap import defaults
+from endcap.data.prefilter import Prefilter
 from endcap.errors import InvalidInput
 from endcap.runtime.settings import Settings
 from endcap.training.recipe import Recipe
@@ -12,9 +15,14 @@ from endcap.v1 import model_pb2
 def recipe_of(request: model_pb2.Recipe, settings: Settings) -> Recipe:
     try:
         fixed = MessageToDict(request.settings)
-    except ValueError:
-        raise InvalidInput("recipe.settings holds a number that is not finite") from None
-    model = request.model or defaults.MODEL
+        since = request.since.ToDatetime(UTC) if request.HasField("since") else None
+    except ValueError as error:
+        raise InvalidInput(f"recipe: {error}") from None
     return Recipe(
-        model=model, settings=fixed, tune=not request.no_tune, trials=settings.trials, weights=settings.weights
+        model=request.model or defaults.MODEL,
+        settings=fixed,
+        tune=not request.no_tune,
+        trials=settings.trials,
+        prefilter=Prefilter(since=since, min_customers=request.min_customers or 1),
+        weights=settings.weights,
     )

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, ClassVar
 
 import grpc
@@ -28,8 +28,8 @@ class Service:
     """Has a method for each RPC of `descriptor`, as `handlers` describes."""
 
     descriptor: ClassVar[ServiceDescriptor]
-    limit: float = 60
-    """The longest that a unary call may take, in seconds."""
+    deadlines: Mapping[str, float] = {}
+    """By method, the most seconds that a unary call may take, where that is not a minute."""
 
     def loops(self, port: int) -> list[Loop]:
         """The work that runs beside the calls, once the port is open."""
@@ -76,7 +76,7 @@ async def _run(create: Callable[[], Service], settings: Settings, port: int, met
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     service, probes = create(), health.aio.HealthServicer()
     server = grpc.aio.server(
-        handlers=[handler_for(service, service.descriptor, service.limit)], options=channels.SERVER_OPTIONS
+        handlers=[handler_for(service, service.descriptor, service.deadlines)], options=channels.SERVER_OPTIONS
     )
     health_pb2_grpc.add_HealthServicer_to_server(probes, server)
     reflection.enable_server_reflection([service.descriptor.full_name, health.SERVICE_NAME], server)

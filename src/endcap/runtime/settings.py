@@ -18,7 +18,7 @@ from endcap import defaults, limits
 from endcap.errors import InvalidInput, NotFound, validating
 
 _REDIS_URL = r"^((rediss?|unix)://.+)?$"
-NO_REDIS = "put valkey-server or redis-server (7.2 or later) on PATH for `endcap up`, or set ENDCAP_REDIS_URL"
+NO_REDIS = "put valkey-server or redis-server on PATH for `endcap up`, or set ENDCAP_REDIS_URL"
 
 
 def settings_file() -> Path:

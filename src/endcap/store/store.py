@@ -30,6 +30,11 @@ class Store:
         self.work = self._root / "work"
         """The results of finished training steps."""
 
+    @property
+    def poll_seconds(self) -> float:
+        """How often services look for changes. S3 charges for each request."""
+        return 0.25 if self._root.folder else 2.0
+
     @cached_property
     def lake(self) -> Lake:
         from endcap.store.lake import Lake  # Polars and deltalake are slow to import

@@ -38,13 +38,19 @@ class EventStream:
     def __init__(self, client: Redis, keys: live.Keys, *, repeat_window: int = 3600, replicas: int = 0) -> None:
         self._client, self._keys, self._window, self._replicas = client, keys, repeat_window, replicas
         self._script = client.register_script(_APPEND)
+        self._can_wait = True
 
     def check(self) -> None:
         """Refuse a Redis that could lose what it has acknowledged."""
         with live.reachable():
             info: Any = self._client.info()
-        if tuple(map(int, str(info["redis_version"]).split(".")[:2])) < (7, 2):
-            raise NotReady(f"Redis {info['redis_version']} cannot confirm a write to disk: use 7.2 or later, or Valkey")
+            version = tuple(map(int, str(info["redis_version"]).split(".")[:2]))
+            # Before WAITAOF came in 7.2, a reply means "on disk" only if every write is synced.
+            self._can_wait = version >= (7, 2)
+            if not self._can_wait and (version < (6, 2) or self._replicas or not self._syncs_always()):
+                raise NotReady(
+                    f"Redis {info['redis_version']} cannot confirm a write to disk: use 7.2 or later, or Valkey"
+                )
         if not info["aof_enabled"] or info["maxmemory_policy"] != "noeviction":
             raise NotReady("Redis could lose events: set `appendonly yes` and `maxmemory-policy noeviction`")
 
@@ -100,11 +106,16 @@ class EventStream:
         with self._client.pipeline(transaction=False) as pipe:  # one connection, which is what WAITAOF speaks for
             for call in calls:
                 pipe.evalsha(self._script.sha, *call)
+            if not self._can_wait:
+                return sum(pipe.execute())
             pipe.waitaof(1, self._replicas, _SYNC_MILLISECONDS)
             *added, (local, replicas) = pipe.execute()
         if not local or replicas < self._replicas:
             raise Unavailable("Redis or its replicas did not sync the events in time: send them again")
         return sum(added)
+
+    def _syncs_always(self) -> bool:
+        return self._client.config_get("appendfsync") == {"appendfsync": "always"}
 
     def _oldest(self, count: int) -> list[Any]:
         with live.reachable(), self._client.pipeline(transaction=False) as pipe:

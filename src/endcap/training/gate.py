@@ -13,7 +13,7 @@ def judge(model: Model, evaluation: Evaluation | None) -> Verdict:
     if evaluation is None:
         return Verdict(passed=True, reason="checked for sanity only, with no hold-out")
     if evaluation.gain < -evaluation.margin:
-        return Verdict(passed=False, reason="clearly worse than best sellers on the hold-out")
+        return Verdict(passed=False, reason="worse than best sellers on the hold-out, beyond chance")
     if evaluation.gain > evaluation.margin:
-        return Verdict(passed=True, reason="clearly better than best sellers on the hold-out")
+        return Verdict(passed=True, reason="better than best sellers on the hold-out, beyond chance")
     return Verdict(passed=True, reason="level with best sellers on the hold-out, within chance")

@@ -29,13 +29,21 @@ class Recipe(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     NO_TUNE_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    MIN_CUSTOMERS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The algorithm, such as "als". Empty means the default. INVALID_ARGUMENT if there is none of that name."""
     no_tune: _builtins.bool
     """Use the defaults for the rest instead. A training job then fits once, with no hold-out."""
+    min_customers: _builtins.int
+    """Train only on products that at least this many customers have taken. By default, on all."""
     @_builtins.property
     def settings(self) -> _struct_pb2.Struct:
         """Settings to fix; tuning chooses the rest. INVALID_ARGUMENT names one that is unknown or out of range."""
+
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """Train only on events from this time on."""
 
     def __init__(
         self,
@@ -43,10 +51,12 @@ class Recipe(_message.Message):
         model: _builtins.str = ...,
         settings: _struct_pb2.Struct | None = ...,
         no_tune: _builtins.bool = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        min_customers: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings", "since", b"since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "no_tune", b"no_tune", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_customers", b"min_customers", "model", b"model", "no_tune", b"no_tune", "settings", b"settings", "since", b"since"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
