@@ -4,7 +4,6 @@ from functools import cache, reduce
 from operator import or_
 from typing import Literal
 
-import numpy as np
 import polars as pl
 
 from endcap.data.columns import ID, MAP, MOMENT, NUMBER, Locate, padded, require, row_number, typed
@@ -62,7 +61,7 @@ def keyed(events: pl.DataFrame) -> pl.DataFrame:
 
 def repeated(keys: pl.Series) -> pl.Series:
     """The positions of the keys that occur more than once. Sorting finds them in a fraction of a hash table's room."""
-    ordered = np.sort(keys.to_numpy())
+    (ordered := keys.to_numpy(writable=True)).sort()
     twice = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
     return keys.is_in(twice.implode()).arg_true() if len(twice) else twice
 

@@ -122,7 +122,7 @@ def _unseen(batch: pl.LazyFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
     stored = rows.select("key")
     if len(keys) <= _FEW_KEYS:
         stored = stored.filter(pl.col("key").is_in(keys.implode()))
-    unwanted = _among(keys.to_numpy(), stored.collect().to_series().to_numpy(writable=True))
+    unwanted = _among(keys, stored.collect().to_series().to_numpy(writable=True))
     if len(repeats := events.repeated(keys)):
         unwanted[repeats.filter(~keys[repeats].is_first_distinct())] = True
     if not unwanted.any():
@@ -131,13 +131,14 @@ def _unseen(batch: pl.LazyFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
     return batch.clear() if unwanted.all() else pl.concat([batch, marks], how="horizontal").filter(~pl.col("unwanted"))
 
 
-def _among(keys: Array, stored: Array) -> Array:
+def _among(keys: pl.Series, stored: Array) -> Array:
     """Which keys are stored. Both are sorted, since a hash table of millions takes many times the memory."""
     found = np.zeros(len(keys), bool)
     if len(stored):
         stored.sort()
-        for part in np.array_split(np.argsort(keys), len(keys) // _FEW_KEYS + 1):
-            wanted = keys[part]
+        values = keys.to_numpy()
+        for part in np.array_split(np.argsort(values), len(keys) // _FEW_KEYS + 1):
+            wanted = values[part]
             found[part] = stored.take(np.searchsorted(stored, wanted), mode="clip") == wanted
     return found
 

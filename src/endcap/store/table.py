@@ -59,7 +59,7 @@ class Table:
                 seen = delta.version() if delta else 0
                 rows = choose(self._scan(delta)).select(*self.schema, commit=pl.lit(seen + 1, pl.Int64))
                 # Polars streams the rows into a file several times faster than deltalake's writer does.
-                rows.sink_parquet(file := io.BytesIO(), compression="snappy")
+                rows.sink_parquet(file := io.BytesIO(), compression="lz4")
                 content = file.getvalue()
                 if not (count := int(pl.scan_parquet(content).select(pl.len()).collect().item())):
                     return 0

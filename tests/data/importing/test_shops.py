@@ -135,6 +135,11 @@ def test_context_columns_become_a_map(shop):
     assert contexts == [{"country": "DE", "store": 'the "Hall"'}, {"store": "x"}, None]
 
 
+def test_an_orders_context_is_on_all_its_lines(shop):
+    shop.add("order,item,Country\n1,p,DE\n1,q,\n2,p,\n")
+    assert shop.events("context") == [('{"country":"DE"}',), ('{"country":"DE"}',), (None,)]
+
+
 def test_woocommerce_variations_go_under_their_parent(shop):
     shop.stock(r"""ID,Type,SKU,Name,Published,Visibility in catalog,Description,In stock?,Sale price,Regular price,Categories,Parent
 11,variation,hood-red,Hoodie - Red,1,visible,,1,30,45,,hood
@@ -178,6 +183,11 @@ S2;S2;Pot;20,00;1;0;1;;;
 """)
     assert summary["skipped_by_reason"] == {"fee or discount": 2, "cancelled": 1}
     assert shop.events("order_id", "customer_id", "product_id", "quantity") == [("5", "1", "S1", 2)]
+
+
+def test_a_category_is_the_same_however_it_was_typed(shop):
+    shop.stock("product_id,category\na,Café mugs\nb, Cafe\u0301\xa0mugs \n")
+    assert shop.products("category") == {"a": ("Café mugs",), "b": ("Café mugs",)}
 
 
 def test_a_plain_catalogue_updates_only_its_fields(shop):

@@ -4,7 +4,9 @@ import csv
 import io
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import islice
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +76,8 @@ def _batches(path: Path, encoding: str, separator: str, columns: Sequence[str], 
                 batch = _with_ragged(pl.DataFrame(block), record, ragged)
                 if batch.is_empty():
                     continue
-                heights = _heights(batch, [name for name in columns if _has_line_feed(block[name])])
-                batch = batch.with_columns(pl.Series(LINE, line + heights.cumsum() - heights))
-                record, line, last_cell = record + len(batch), line + int(heights.sum()), batch[columns[-1]][-1]
+                batch, line = _numbered(batch, line, [name for name in columns if _has_line_feed(block[name])])
+                record, last_cell = record + len(batch), batch[columns[-1]][-1]
                 if BROKEN in batch.columns and (runs_on := batch[BROKEN].str.contains(r"[\r\n]")).any():
                     raise InvalidInput(
                         f"line {batch[LINE].filter(runs_on)[0]}: a quote is not closed where it should be"
@@ -116,10 +117,13 @@ def _has_line_feed(column: Any) -> bool:
     return (text := column.buffers()[2]) is not None and b"\n" in text.to_pybytes()
 
 
-def _heights(batch: pl.DataFrame, multiline: Sequence[str]) -> np.ndarray:
-    """How many lines each row takes."""
-    feeds = (batch[name].str.count_matches("\n", literal=True).fill_null(0).to_numpy() for name in multiline)
-    return sum(feeds, np.ones(len(batch), np.int64))
+def _numbered(batch: pl.DataFrame, first: int, multiline: Sequence[str]) -> tuple[pl.DataFrame, int]:
+    """With the line that each row starts on, and the line after the last."""
+    batch = batch.with_row_index(LINE, first)
+    if not multiline:
+        return batch, first + len(batch)
+    feeds = reduce(add, (batch[name].str.count_matches("\n", literal=True).fill_null(0) for name in multiline))
+    return batch.with_columns(batch[LINE] + feeds.cum_sum() - feeds), first + len(batch) + int(feeds.sum())
 
 
 def _check_quotes(path: Path, encoding: str, separator: str, skipped: int) -> None:

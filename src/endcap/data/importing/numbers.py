@@ -43,7 +43,7 @@ def decimal_mark(columns: Iterable[pl.Series], usually_point: bool) -> DecimalMa
 
 
 def _may_have_thousands(text: pl.Series) -> bool:
-    return (text.str.len_bytes() > 4).any() and text.str.contains(r"\.\d{3}$").any()
+    return (text.str.len_bytes() > 4).any() and text.str.contains(r"^[-+]?[1-9]\d?\d?\.\d{3}$").any()
 
 
 def _readings(text: pl.Series) -> pl.DataFrame:

@@ -165,7 +165,10 @@ def _with_context(rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows
     members = (
         pl.when(pl.col(name).is_not_null()).then(
-            pl.struct(pl.col(name).alias(name.removeprefix(CONTEXT))).struct.json_encode().str.slice(1).str.head(-1)
+            pl.struct(pl.col(name).cast(pl.String).alias(name.removeprefix(CONTEXT)))
+            .struct.json_encode()
+            .str.slice(1)
+            .str.head(-1)
         )
         for name in names
     )

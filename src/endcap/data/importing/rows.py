@@ -74,6 +74,8 @@ class _Converter:
         read = pl.DataFrame([self._read(column) for column in given])
         typed = columns.converted(read, self._kinds)
         faults = [fault for fault in self._faults(batch, given, typed) if fault[1].any()]
+        # Context has few distinct values, so this takes a fraction of the room.
+        typed = typed.cast({name: pl.Categorical for name in typed.columns if name.startswith(CONTEXT)})
         if not faults:
             return Rows(typed, pl.DataFrame(schema={LINE: pl.Int64, REASON: pl.String, VALUE: pl.String}))
         reason = pl.coalesce(pl.when(rows).then(pl.lit(why)) for why, rows, _ in faults)
@@ -92,7 +94,7 @@ class _Converter:
         elif column.name == "cancelled_at":
             column = _says_something(column) & ~_as_text(column).is_in(["0", "false"])
         elif kind in (TEXT, TAGS) and column.dtype == pl.String:
-            column = (markup.plain_text(column) if column.name == "description" else column).str.normalize("NFC")
+            column = _tidy(markup.plain_text(column) if column.name == "description" else column)
         elif kind is FLAG and column.dtype != pl.Boolean:
             for pattern, word in _STOCK_WORDS.items():
                 column = column.cast(pl.String).str.strip_chars().str.replace(f"(?i){pattern}", word)
@@ -110,8 +112,12 @@ class _Converter:
         if (repeats := product == self._mapping.columns[product.name]).any():
             same = (_as_text(batch[name]).str.strip_chars() == name for name in self._mapping.columns.values())
             yield "the row repeats the header", repeats & pl.select(pl.all_horizontal(same)).to_series(), none
-        if len(batch) and (label := batch[-1:].to_series()).dtype == pl.String and label.str.contains(_TOTAL).any():
-            has_gaps = None in batch[-1:].select(pl.nth(range(len(self._sheet.columns)))).row(0)
+        if (
+            len(batch)
+            and (label := batch[self._sheet.columns[0]][-1:]).dtype == pl.String
+            and label.str.contains(_TOTAL).any()
+        ):
+            has_gaps = any(batch[name][-1] is None for name in self._sheet.columns)
             yield "the row is a total", (batch[LINE] == batch[LINE][-1]) & has_gaps, none
         for name, wrong in columns.faults(given, typed):
             kind = self._kinds[name]
@@ -140,6 +146,12 @@ def _without_blank_rows(batch: pl.DataFrame, usually_filled: str) -> pl.DataFram
         column.str.contains(r"\S") if column.dtype == pl.String else column.is_not_null() for column in batch.drop(LINE)
     )
     return batch.filter(pl.any_horizontal(filled))
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    if (text.str.len_bytes() != text.str.len_chars()).any():
+        text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    return text.str.strip_chars()
 
 
 def _says_something(column: pl.Series) -> pl.Series:
