@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from itertools import product
 
 import polars as pl
 import pytest
@@ -53,6 +54,12 @@ def test_an_empty_or_absent_field_is_the_same_event():
 def test_ids_do_not_run_into_each_other():
     assert keys({"customer_id": "ab", "product_id": "c"}) != keys({"customer_id": "a", "product_id": "bc"})
     assert keys({"customer_id": "a", "product_id": "p"}) != keys({"visitor_id": "a", "product_id": "p"})
+
+
+def test_every_way_of_placing_two_ids_is_a_different_event():
+    fields = ("customer_id", "visitor_id", "order_id", "product_id")
+    placings = [ids for ids in product([None, "1", "2"], repeat=4) if ids[3] and any(ids[:3])]
+    assert len({keys(dict(zip(fields, ids, strict=True)))[0] for ids in placings}) == len(placings)
 
 
 @given(st.permutations([LINE | {"quantity": n % 3 + 1, "product_id": "pq"[n % 2]} for n in range(8)]))

@@ -58,15 +58,12 @@ class Table:
                 delta = self._refreshed()
                 seen = delta.version() if delta else 0
                 rows = choose(self._scan(delta)).select(*self.schema, commit=pl.lit(seen + 1, pl.Int64))
-                # Polars streams the rows into a file several times faster than deltalake's writer does.
-                rows.sink_parquet(file := io.BytesIO(), compression="lz4")
-                content = file.getvalue()
-                if not (count := int(pl.scan_parquet(content).select(pl.len()).collect().item())):
+                if not (count := int(rows.select(pl.len()).collect().item())):
                     return 0
                 with suppress(CommitFailedError):
                     delta = delta or self._create()
                     if delta.version() == seen:
-                        self._add_file(delta, content, count)
+                        self._add_file(delta, rows, count)
                         return count
 
     def delete(self, column: str, value: str) -> int:
@@ -119,14 +116,24 @@ class Table:
         address = self.location.folder or self.location.url
         return DeltaTable.create(address, schema, mode="ignore", configuration=_CONFIGURATION)
 
-    def _add_file(self, delta: DeltaTable, content: bytes, count: int) -> None:
+    def _add_file(self, delta: DeltaTable, rows: pl.LazyFrame, count: int) -> None:
         """The file is durable before the log names it. If the log never does, a later compaction deletes it."""
         name = f"part-{uuid.uuid4()}.parquet"
-        self.location.write(name, content)
-        added = AddAction(name, len(content), {}, int(time.time() * 1000), True, json.dumps({"numRecords": count}))
+        size = self._write(name, rows)
+        added = AddAction(name, size, {}, int(time.time() * 1000), True, json.dumps({"numRecords": count}))
         delta.create_write_transaction([added], "append", delta.schema(), commit_properties=_UNLESS_OVERTAKEN)
         delta.update_incremental()
         self._sync(delta)
+
+    def _write(self, name: str, rows: pl.LazyFrame) -> int:
+        """Returns the file's size. Polars streams rows into it several times faster than deltalake's writer does."""
+        if folder := self.location.folder:
+            rows.sink_parquet(folder / name, compression="lz4")
+            sync([folder / name, folder])
+            return (folder / name).stat().st_size
+        rows.sink_parquet(file := io.BytesIO(), compression="lz4")
+        self.location.write(name, file.getvalue())
+        return file.tell()
 
     def _sync(self, delta: DeltaTable) -> None:
         if folder := self.location.folder:

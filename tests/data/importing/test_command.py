@@ -71,12 +71,11 @@ def test_a_wrong_option_is_explained(shop, options, cause):
 KILLED = """
 import os, signal, sys
 from endcap.cli.main import main
-from endcap.store.location import Location
 from endcap.store.table import Table
 
-owner, name = {"file": (Location, "write"), "commit": (Table, "_sync")}[sys.argv.pop()]
-step = getattr(owner, name)
-setattr(owner, name, lambda *args: (step(*args), os.kill(os.getpid(), signal.SIGKILL)))
+name = {"file": "_write", "commit": "_sync"}[sys.argv.pop()]
+step = getattr(Table, name)
+setattr(Table, name, lambda *args: (step(*args), os.kill(os.getpid(), signal.SIGKILL)))
 main()
 """
 

@@ -71,7 +71,7 @@ def _batches(path: Path, encoding: str, separator: str, columns: Sequence[str], 
     record = line = skipped + 1
     last_cell = None
     try:
-        with arrow_csv.open_csv(path, reading, parsing, converting) as reader:
+        with arrow_csv.open_csv(path, reading, parsing, converting, pa.system_memory_pool()) as reader:
             for block in _then_an_empty_one(reader):
                 batch = _with_ragged(pl.DataFrame(block), record, ragged)
                 if batch.is_empty():

@@ -126,8 +126,8 @@ class _Converter:
                 wrong if kind is ID else wrong & _says_something(given[name]),
                 given[name],
             )
-        for column in typed:
-            if self._kinds[column.name] is ID and column.dtype == given[column.name].dtype:
+        for column in typed:  # digits and the minus sign sort before the colon
+            if self._kinds[column.name] is ID and given[column.name].dtype == pl.String and (column < ":").any():
                 yield f"a spreadsheet has rounded the {column.name}", column.str.contains(_ROUNDED), column
         if product.has_nulls():
             yield f"{' and '.join(names)} is empty", typed.select(pl.coalesce(names).is_null()).to_series(), none
