@@ -38,7 +38,7 @@ def test_the_api_examples_run(shop_store, capsys):
         printed = subprocess.run(["sh", "-ec", script], check=True, capture_output=True, text=True).stdout
     assert capsys.readouterr().out.count("similar customers") == 5
     assert Path("model/manifest.json").is_file()
-    assert (printed.count("productId"), printed.count('"accepted": 1')) == (5, 1)
+    assert (printed.count("score"), printed.count('"accepted": 1')) == (5, 1)
 
 
 def test_the_example_settings_are_valid():
