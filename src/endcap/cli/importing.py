@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Context, Option, Typer
 
 from endcap.cli import output
-from endcap.cli.options import Data, Json, open_store
+from endcap.cli.options import Data, Json, assigned, open_store
 from endcap.data.importing.options import DateOrder, DecimalMark, Kind, Options
 from endcap.data.importing.summary import Summary
 from endcap.errors import InvalidInput, Unavailable
@@ -42,7 +42,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     kind: Kind = "events" if context.info_name == "events" else "products"
-    options = Options(_mapped(columns), tuple(guest or ()), dates, decimal, encoding, sheet, table, query, watermark)
+    mapped = assigned(columns, "--map", "customer_id=Buyer")
+    options = Options(mapped, tuple(guest or ()), dates, decimal, encoding, sheet, table, query, watermark)
     pause = _interval(every) if every else None
     store, settings = open_store(data)
     from endcap.store.importing import Import
@@ -90,14 +91,6 @@ def undo(
         output.emit({"import_id": import_id, "removed": removed})
     else:
         print(f"Removed {removed:,} rows. A model that learnt from them keeps them until the next `endcap train`.")
-
-
-def _mapped(assignments: list[str] | None) -> dict[str, str]:
-    for assignment in assignments or ():
-        if "=" not in assignment:
-            raise InvalidInput(f"--map takes FIELD=COLUMN, such as customer_id=Buyer, not {assignment!r}")
-    pairs = (assignment.split("=", 1) for assignment in assignments or ())
-    return {field.strip(): column.strip() for field, column in pairs}
 
 
 def _interval(text: str) -> float:

@@ -65,7 +65,9 @@ def _flag(column: pl.Expr, source: pl.DataType) -> pl.Expr:
 def _tags(column: pl.Expr, source: pl.DataType) -> pl.Expr:
     if isinstance(source, pl.List):
         return column.cast(pl.List(pl.String))
-    return _text(column, source).str.split(",").list.eval(pl.element().str.strip_chars())
+    return (
+        _text(column, source).str.split(",").list.eval(pl.element().str.strip_chars()).list.filter(pl.element() != "")
+    )
 
 
 def _map(column: pl.Expr, source: pl.DataType) -> pl.Expr:

@@ -56,7 +56,7 @@ def test_a_mistaken_import_is_undone_with_its_mapping(shop):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--map", "Buyer"], "FIELD=COLUMN"),
+        (["--map", "Buyer"], "such as customer_id=Buyer"),
         (["--map", "Buyer=customer_id"], "no field 'Buyer'"),
         (["--map", "customer_id=Seller"], "no column 'Seller'"),
         (["--encoding", "rot13"], "is not an encoding"),

@@ -159,6 +159,11 @@ def test_a_repeated_header_and_a_total_are_not_products(shop):
     assert shop.products("title") == {"a": ("Mug",), "b": ("Cup",), "Total": ("A cleaner",)}
 
 
+def test_values_that_look_like_names_are_not_the_header(shop):
+    shop.add("customer_id,product_id,a,b\nuser,item,email,order\n")
+    assert shop.events("customer_id", "product_id") == [("user", "item")]
+
+
 def test_a_header_alone_imports_nothing(shop):
     assert shop.add(HEADER)["read"] == shop.stock("product_id,title")["read"] == 0
 

@@ -10,7 +10,7 @@ SHOPIFY_PRODUCTS = """\
 Handle,Title,Body (HTML),Vendor,Type,Tags,Published,Option1 Value,Variant SKU,Variant Inventory Tracker,\
 Variant Inventory Qty,Variant Inventory Policy,Variant Price
 tee,Tee - Organic,"<p>So<b>ft</b> &amp;
-light</p><style>p {}</style><p>Cotton</p>",Acme,Shirts,"men, summer",true,S,T-S,shopify,0,deny,12.00
+light</p><style>p {}</style><p>Cotton</p>",Acme,Shirts,"men, summer, ",true,S,T-S,shopify,0,deny,12.00
 tee,,,,,,,M,T-M,shopify,3,deny,10.00
 tee,,,,,,,,,,,,
 mug,Mug,1 < 2,Acme,,,true,Default Title,,shopify,0,deny,4.00

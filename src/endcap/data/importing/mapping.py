@@ -75,7 +75,13 @@ def recognise(header: Sequence[str], kind: Kind, chosen: Mapping[str, str]) -> C
 def header_score(kind: Kind, chosen: Mapping[str, str]) -> Score:
     usual = {name for layout in LAYOUTS[kind] for names in layout.names.values() for name in names.split()}
     known = usual | {folded(name) for name in chosen.values() if name}
-    return lambda row: len(known.intersection(folded(cell) for cell in row if len(cell) < 100))
+
+    def score(row: Sequence[str]) -> int:
+        names = known.intersection(folded(cell) for cell in row if len(cell) < 100)
+        # Values can be words such as `order` and `email` too, but they do not outvote a header with Endcap's own names.
+        return len(names) * (10 if "product_id" in row else 1)
+
+    return score
 
 
 def _layout(header: Sequence[str], kind: Kind) -> Layout:
