@@ -1,5 +1,6 @@
 """Real PostgreSQL, MySQL and S3 servers on loopback, each for the length of a `with` block."""
 
+import asyncio
 import os
 import pwd
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from tests.support import until
+from tools.programs import fetch
 
 # The server is stopped when standard input closes, which also happens if the tests are killed.
 _GUARDED = 'signal=$1; shift; "$@" & read _; kill -s "$signal" $!; wait'
@@ -124,13 +126,11 @@ def _program(name):
 
 
 def _within_reach(programs, scratch):
-    """A copy of PostgreSQL's programs, if they are in a folder that only root may enter."""
+    """PostgreSQL's programs, installed once more if they are in a folder that only root may enter."""
     if all(folder.stat().st_mode & 0o001 for folder in programs.parents):
         return programs
-    for part in ("bin", "lib", "share"):
-        large = shutil.ignore_patterns("weed", "mysql*", "grpcurl", "*.a")
-        shutil.copytree(programs.parent / part, scratch / part, symlinks=True, ignore=large)
-    return scratch / "bin"
+    asyncio.run(fetch(["initdb"], scratch / "postgres"))
+    return scratch / "postgres/bin"
 
 
 def _free_ports(count):

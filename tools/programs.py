@@ -17,15 +17,20 @@ PACKAGES = {
 PREFIX = Path(__file__).resolve().parents[1] / ".tools"
 
 
-async def fetch(programs: list[str]) -> None:
+def installed(program: str) -> bool:
+    # A system's mysqld is often MariaDB, which is set up in another way.
+    return bool(shutil.which(program, path=PREFIX / "bin" if program == "mysqld" else None))
+
+
+async def fetch(programs: list[str], prefix: Path = PREFIX) -> None:
     # An install replaces all of the prefix, so ask again for what it already holds.
-    held = [program for program in PACKAGES if (PREFIX / "bin" / program).exists()]
+    held = [program for program in PACKAGES if (prefix / "bin" / program).exists()]
     specs = [PACKAGES[program] for program in {*programs, *held}]
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
-    await install(records, target_prefix=PREFIX, show_progress=False)
+    await install(records, target_prefix=prefix, show_progress=False)
 
 
 if __name__ == "__main__":
-    if missing := [program for program in sys.argv[1:] or PACKAGES if not shutil.which(program)]:
+    if missing := [program for program in sys.argv[1:] or PACKAGES if not installed(program)]:
         print(f"Installing {', '.join(missing)} into {PREFIX}")
         asyncio.run(fetch(missing))
