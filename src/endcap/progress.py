@@ -13,3 +13,8 @@ def silent(activity: str, done: float) -> None:
 def part(progress: Progress, activity: str, index: int = 0, count: int = 1) -> Progress:
     """Report inner work as part `index` of the `count` equal parts of `activity`."""
     return lambda _, done: progress(activity, (index + done) / count)
+
+
+def span(progress: Progress, start: float, stop: float) -> Progress:
+    """Report inner work as the stretch from `start` to `stop` of the whole."""
+    return lambda activity, done: progress(activity, start + done * (stop - start))

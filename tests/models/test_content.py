@@ -4,7 +4,6 @@ import pytest
 
 from endcap import models
 from endcap.errors import InvalidInput
-from endcap.models import content
 from tests.models.support import named_list, similarities
 from tests.support import dataset_of
 
@@ -73,10 +72,9 @@ def test_products_that_agree_about_a_name_are_closer():
     assert rated[2] > 1.2 * rated[1]
 
 
-def test_a_very_common_term_leads_only_to_its_strongest_products(monkeypatch):
-    monkeypatch.setattr(content, "_PRODUCTS_PER_TERM", 2)
+def test_a_very_common_term_leads_only_to_its_strongest_products():
     shop = catalogue(title=["mug with blue lid", "mug in red", "mug", "mug tall"])
-    assert (alike(shop)[0] > 0).tolist() == [False, False, True, True]
+    assert (alike(shop, products_per_term=2)[0] > 0).tolist() == [False, False, True, True]
 
 
 def test_an_unknown_language_is_refused_with_the_choices():

@@ -65,5 +65,6 @@ def test_streaming_k_means_finds_the_means_of_separate_groups():
 def test_listnet_recovers_the_weights_behind_the_choices_unless_it_is_held_to_its_prior():
     features, weights = np.random.default_rng(0).normal(size=(30, 20, 3)), np.array([1.5, -1, 0])
     chosen, prior = 50 * softmax(features @ weights, axis=1), np.array([1.0, 0, 0])
-    np.testing.assert_allclose(listnet.fit(features, chosen, prior, 1e-6), weights, atol=1e-3)
-    np.testing.assert_allclose(listnet.fit(features, chosen, prior, 1e8), prior, atol=1e-3)
+    lists = (np.arange(31) * 20, features.reshape(-1, 3), chosen.ravel())
+    np.testing.assert_allclose(listnet.fit(*lists, prior, 1e-6), weights, atol=1e-3)
+    np.testing.assert_allclose(listnet.fit(*lists, prior, 1e8), prior, atol=1e-3)

@@ -38,7 +38,10 @@ def customers_of(model):
 
 
 def same_lists(ours, theirs):
-    return all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in ("products", "scores", "sources"))
+    return all(
+        np.array_equal(getattr(ours, name), getattr(theirs, name))
+        for name in ("products", "scores", "sources", "causes")
+    )
 
 
 def test_the_model_is_the_same_whatever_the_row_order_and_thread_count(variant, monkeypatch):
@@ -54,15 +57,19 @@ def test_slices_give_the_lists_of_the_whole(variant, count):
     model = fitted(variant)
     customers = customers_of(model)
     slices = [model.slice(shop().products.shard(index, count)) for index in range(count)]
-    found = [path.search(shapes, customers.queries, customers.histories.owned, 10) for shapes in slices]
+    found = [
+        path.search(shapes, customers.queries, customers.histories.owned, 10, model.head.depth) for shapes in slices
+    ]
     assert same_lists(path.rank(model.head, customers, found, 10), path.recommend(model, customers, 10))
 
 
 def test_a_slice_with_no_products_finds_nothing(variant):
     model = fitted(variant)
     customers = customers_of(model)
-    found = path.search(model.slice(np.zeros(0, np.int32)), customers.queries, customers.histories.owned, 5)
-    assert all((picks == top.NOTHING).all() for picks in found.values())
+    found = path.search(
+        model.slice(np.zeros(0, np.int32)), customers.queries, customers.histories.owned, 5, model.head.depth
+    )
+    assert all((picks == top.NOTHING).all() for picks in found.picks.values())
 
 
 def test_saving_and_loading_changes_no_list(variant, tmp_path):

@@ -11,7 +11,7 @@ from endcap.store.published import Published
 from endcap.store.store import Store
 from endcap.v1.shard_pb2 import SearchRequest
 from endcap.v1.shard_pb2_grpc import ShardServiceStub
-from tests.models.support import furnished_shop
+from tests.models.support import VARIANTS, furnished_shop
 from tests.services.running import exported, ids, status
 from tests.support import endcap, filled, publish, until
 
@@ -23,7 +23,7 @@ def served_store(tmp_path_factory):
     """Each model under its own name."""
     store = filled(Store(str(tmp_path_factory.mktemp("store"))), *furnished_shop())
     for name in ALGORITHMS:
-        publish(store, alias=name, model=name)
+        publish(store, alias=name, model=name, **VARIANTS[name][1])
     return store
 
 
@@ -36,7 +36,7 @@ def test_the_shards_give_the_lists_and_scores_of_export(client, served_store, na
         assert served == table.filter(customer_id=customer).select("product_id", "score", "reason").rows()
 
 
-@pytest.mark.parametrize("name", ["bpr", "taxonomy", "knn", "content"])
+@pytest.mark.parametrize("name", ["hybrid", "bpr", "taxonomy", "knn", "content"])
 def test_a_new_customers_first_purchase_shapes_their_next_list(client, served_store, name):
     customer = f"new to {name}"
     client.track(customer, "p3")

@@ -72,7 +72,8 @@ class Router(Node[Head]):
         head = layout.read_head(folder)
         nobody = Customers.from_rows(head, [None]).histories
         histories = with_recent(head, nobody, np.zeros(1, ACTIVITY).tobytes())
-        path.rank(head, Customers.of(head, histories, wire.factors([], head.sources)), [], 1)
+        customer = Customers.of(head, histories, wire.factors([], head.sources))
+        path.rank(head, customer, [path.Candidates.none(head)], 1)
         return head
 
     def follow(self, plan: parameters_pb2.HeartbeatResponse) -> None:

@@ -12,12 +12,14 @@ from endcap.ranking.customers import Customers
 from endcap.ranking.factors import Factors
 from endcap.ranking.model import Shapes, Source
 from endcap.ranking.path import Candidates
+from endcap.ranking.pool import Pool
 from endcap.ranking.shape import Queries
 from endcap.v1 import shard_pb2 as pb
 
 
 def search_request(version: str, customer: Customers, n: int) -> pb.SearchRequest:
-    request = pb.SearchRequest(version=version, excluded=customer.histories.owned.columns.tobytes(), n=n)
+    excluded = customer.histories.owned.columns.tobytes()
+    request = pb.SearchRequest(version=version, excluded=excluded, n=n, depth=customer.head.depth)
     for name, query in customer.queries.items():
         packed = request.queries[name]
         if isinstance(query, Sparse):
@@ -27,19 +29,30 @@ def search_request(version: str, customer: Customers, n: int) -> pb.SearchReques
     return request
 
 
-def search_arguments(request: pb.SearchRequest, shapes: Shapes) -> tuple[dict[str, Queries], Sparse, int]:
+def search_arguments(request: pb.SearchRequest, shapes: Shapes) -> tuple[dict[str, Queries], Sparse, int, int]:
     limits.check_list_length(request.n)
+    if not 0 <= request.depth <= limits.LIST_LENGTH:
+        raise InvalidInput(f"depth must be from 0 to {limits.LIST_LENGTH:,}, not {request.depth}")
     queries = {name: _query(name, packed, shapes) for name, packed in request.queries.items()}
     excluded = _array("excluded", request.excluded, np.int32)
-    return queries, Sparse(np.array([0, len(excluded)]), excluded, np.empty(0, np.float32)), request.n
+    return queries, Sparse(np.array([0, len(excluded)]), excluded, np.empty(0, np.float32)), request.n, request.depth
 
 
 def search_response(candidates: Candidates) -> pb.SearchResponse:
-    return pb.SearchResponse(picks={name: picks.tobytes() for name, picks in candidates.items()})
+    response = pb.SearchResponse(picks={name: picks.tobytes() for name, picks in candidates.picks.items()})
+    if pool := candidates.pool:
+        response.pool, response.scores, response.causes = (array.tobytes() for array in pool[1:])
+    return response
 
 
 def candidates(response: pb.SearchResponse) -> Candidates:
-    return {name: np.frombuffer(picks, np.int64)[None] for name, picks in response.picks.items()}
+    picks = {name: np.frombuffer(picks, np.int64)[None] for name, picks in response.picks.items()}
+    if not response.pool:
+        return Candidates(picks)
+    products = _array("pool", response.pool, np.int32)
+    scores = _array("scores", response.scores, np.float32).reshape(len(picks), len(products))
+    causes = _array("causes", response.causes, np.int32).reshape(scores.shape)
+    return Candidates(picks, Pool(np.array([0, len(products)]), products, scores, causes))
 
 
 def vectors_response(request: pb.GetVectorsRequest, shapes: Shapes) -> pb.GetVectorsResponse:

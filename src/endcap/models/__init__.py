@@ -5,11 +5,12 @@ from typing import Any
 
 from endcap.data.dataset import Dataset
 from endcap.errors import InvalidInput, validating
-from endcap.models.algorithm import Algorithm
+from endcap.models.algorithm import Learner
 from endcap.models.als import Als
 from endcap.models.bpr import Bpr
 from endcap.models.content import Content
 from endcap.models.context import Context
+from endcap.models.hybrid import Hybrid
 from endcap.models.knn import Knn
 from endcap.models.popular import Popular, best_sellers
 from endcap.models.random import Random
@@ -18,7 +19,8 @@ from endcap.models.trending import Trending
 from endcap.progress import Progress, silent
 from endcap.ranking.model import Head, Model
 
-ALGORITHMS: dict[str, type[Algorithm]] = {
+ALGORITHMS: dict[str, type[Learner]] = {
+    "hybrid": Hybrid,
     "als": Als,
     "bpr": Bpr,
     "taxonomy": Taxonomy,
@@ -31,7 +33,7 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
 }
 
 
-def configured(name: str, settings: Mapping[str, Any]) -> Algorithm:
+def configured(name: str, settings: Mapping[str, Any]) -> Learner:
     if name not in ALGORITHMS:
         raise InvalidInput(f"there is no model called {name!r}: choose from {', '.join(ALGORITHMS)}")
     with validating(f"the settings of {name} ({', '.join(ALGORITHMS[name].model_fields) or 'it has none'})"):
@@ -39,5 +41,5 @@ def configured(name: str, settings: Mapping[str, Any]) -> Algorithm:
 
 
 def fit(name: str, settings: Mapping[str, Any], dataset: Dataset, progress: Progress = silent) -> Model:
-    source, shape = configured(name, settings).fit(dataset, progress)
-    return Model(Head(dataset.encoding, {name: source}, best_sellers(dataset)), {name: shape})
+    sources, shapes, ranker = configured(name, settings).parts(name, dataset, progress)
+    return Model(Head(dataset.encoding, sources, best_sellers(dataset), ranker), shapes)

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from endcap.compute import Array, sparse
 from endcap.compute.sparse import Sparse
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from optuna import Trial
 
 _FIELDS = ("title", "description", "tags", "entity", "sentiment", "category", "brand", "price")
-_PRODUCTS_PER_TERM = 3_000  # a commoner term leads only to its strongest products, or the work would grow as products²
 _analysed: WeakKeyDictionary[Details, dict[str, pl.DataFrame]] = WeakKeyDictionary()
 
 
@@ -45,20 +44,18 @@ class Content(Neighbourhood):
     brand: float = Field(1, ge=0, le=100, description="Weight of the brand.")
     price: float = Field(0.3, ge=0, le=100, description="Weight of the price band.")
     popularity: float = Field(0.2, ge=0, le=4, description="Multiply by 1 + the neighbour's customers, to this power.")
-    language: str = Field("english", description="For stemming, or `none`. Sentiment is rated in English only.")
-
-    @field_validator("language")
-    @classmethod
-    def _has_a_stemmer(cls, language: str) -> str:
-        if language not in text.LANGUAGES:
-            raise ValueError(f"choose from {', '.join(text.LANGUAGES)}")
-        return language
+    products_per_term: int = Field(3_000, ge=1, description="A commoner term leads only to its strongest products.")
+    language: text.Language = Field(
+        "english", description="For stemming, or `none`. Sentiment is rated in English only."
+    )
 
     @classmethod
     def suggest(cls, trial: Trial, dataset: Dataset) -> None:
         super().suggest(trial, dataset)
         trial.suggest_float("popularity", 0, 1)
-        for field in _terms(dataset.details, cls().language)["field"].unique().sort()[1:]:  # only their ratios matter
+        for field in (
+            catalogue_terms(dataset.details, cls().language)["field"].unique().sort()[1:]
+        ):  # only their ratios matter
             trial.suggest_float(field, 0.1, 4, log=True)
 
     def fit(self, dataset: Dataset, progress: Progress) -> tuple[Source, Neighbours]:
@@ -66,14 +63,14 @@ class Content(Neighbourhood):
         count, vectors = len(dataset.products), self._vectors(dataset)
         boosts = self.boosts(dataset) * (1 + best_sellers(dataset).overall) ** self.popularity
         progress("fitting", 0.5)
-        postings = _strongest(vectors.transposed(int(vectors.columns.max()) + 1), boosts)
+        postings = _strongest(vectors.transposed(int(vectors.columns.max()) + 1), boosts, self.products_per_term)
         measure = Measure(np.ones(count), boosts, np.zeros(count), np.zeros(count))
         similarities = top_k(vectors, postings, measure, self.neighbours)
         return self.source("like what you chose", dataset), Neighbours.of(similarities)
 
     def _vectors(self, dataset: Dataset) -> Sparse:
         """(products, terms), with rows of unit length."""
-        terms = _terms(dataset.details, self.language)
+        terms = catalogue_terms(dataset.details, self.language)
         worth = pl.col("field").replace_strict({name: float(getattr(self, name)) for name in _FIELDS})
         weighed = terms.select("product", "term", weight=worth * (1 + pl.col("occurrences").log()))
         weighed = weighed.filter(pl.col("weight") > 0)
@@ -89,15 +86,16 @@ class Content(Neighbourhood):
         return matrix.having(weights / np.sqrt(np.bincount(rows, weights**2))[rows])
 
 
-def _strongest(postings: Sparse, boosts: Array) -> Sparse:
+def _strongest(postings: Sparse, boosts: Array, limit: int) -> Sparse:
+    """Without this, the work would grow as products²."""
     keep, strengths = np.ones(len(postings.values), bool), postings.values * boosts[postings.columns]
-    for term in np.flatnonzero(postings.lengths > _PRODUCTS_PER_TERM):
+    for term in np.flatnonzero(postings.lengths > limit):
         start, stop = postings.indptr[term : term + 2]
-        keep[start + np.argsort(-strengths[start:stop], kind="stable")[_PRODUCTS_PER_TERM:]] = False
+        keep[start + np.argsort(-strengths[start:stop], kind="stable")[limit:]] = False
     return postings.where(keep)
 
 
-def _terms(details: Details, language: str) -> pl.DataFrame:
+def catalogue_terms(details: Details, language: str) -> pl.DataFrame:
     """Rows of `product`, `field`, a number for the `term`, and `occurrences`. Tuning reads the text only once."""
     known = _analysed.setdefault(details, {})
     if language not in known:

@@ -71,8 +71,11 @@ class Context(Trending):
                 listed, features[index] = self._features(trending.scores(past), choices, count, start, window)
                 chosen[index] = _counts(choices, start, start + window, count, width)[:, listed]
         prior = np.eye(current.shape[-1])[0]
-        rankers = (listnet.fit(features[:, c], chosen[:, c], prior, self.regularization) for c in range(count))
-        shares = np.exp([listnet.log_shares(rows, weights) for rows, weights in zip(current, rankers, strict=True)])
+        indptr, shares = np.arange(self.windows + 1) * len(pool), np.zeros((count, len(pool)))
+        for cluster in range(count):
+            table = features[:, cluster].reshape(-1, len(prior))
+            weights = listnet.fit(indptr, table, chosen[:, cluster].ravel(), prior, self.regularization)
+            shares[cluster] = np.exp(listnet.log_shares(indptr[:2], (current[cluster] * weights).sum(axis=1)))
         # With the overall score, a candidate's comes to 2 + its share, which is above every other product's.
         lifts = (2 + shares - overall[pool]).ravel()
         segments = Sparse.of(np.arange(count).repeat(len(pool)), np.tile(pool, count), lifts, (count, width))

@@ -4,13 +4,24 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Annotated
 
 import Stemmer
 from icu4py.breakers import SentenceBreaker, WordBreaker
+from pydantic import AfterValidator
 
 LANGUAGES = ("none", *Stemmer.algorithms())
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|&#?\w+;")
 _CLEAR_POLARITY = 0.1
+
+
+def _has_a_stemmer(language: str) -> str:
+    if language not in LANGUAGES:
+        raise ValueError(f"choose from {', '.join(LANGUAGES)}")
+    return language
+
+
+Language = Annotated[str, AfterValidator(_has_a_stemmer)]
 
 
 class Analyser:

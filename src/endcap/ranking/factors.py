@@ -49,6 +49,9 @@ class Factors:
         in_parallel(work, blocks(len(queries), 64))
         return picks
 
+    def rate(self, queries: Array, wanted: Sparse, scores: Array, causes: Array) -> None:
+        scan.rate(self.vectors, self.products, queries, wanted, scores)
+
     def scores(self, queries: Array) -> Array:
         result: Array = queries @ self.vectors.T
         return result

@@ -39,6 +39,23 @@ def search(
     return picks
 
 
+def rate(
+    links: Sparse, base: Array, products: Array, queries: Sparse, wanted: Sparse, result: Array, causes: Array
+) -> None:
+    """The score of each entry of `wanted`, and the column of the query that has its largest term."""
+
+    def work(rows: slice) -> None:
+        _rate(links, base, products, queries, wanted, result, causes, rows.start, rows.stop)
+
+    in_parallel(work, blocks(queries.rows, 128))
+
+
+@kernel
+def place_of(products: Array, product: int) -> int:
+    """Where a product is among the ascending `products`. Unless they are a slice, it is at its own index."""
+    return product if products[-1] == len(products) - 1 else np.searchsorted(products, product)  # type: ignore[return-value]
+
+
 @kernel
 def add_row(links: Sparse, queries: Sparse, row: int, sums: Array, touched: Array) -> int:
     """Add one query's terms to `sums`, which must be zeros. List and count the places reached in `touched`.
@@ -94,3 +111,37 @@ def _search(
             if score >= bar:
                 top.offer(heap, score, products[place], skipped)
                 bar = top.threshold(heap)
+
+
+@kernel
+def _rate(
+    links: Sparse,
+    base: Array,
+    products: Array,
+    queries: Sparse,
+    wanted: Sparse,
+    result: Array,
+    causes: Array,
+    start: int,
+    stop: int,
+) -> None:
+    slots = np.zeros(len(products) if len(links.columns) else 0, np.uint16)  # from 1, by place
+    for row in range(start, stop):
+        first, count = wanted.indptr[row], wanted.indptr[row + 1] - wanted.indptr[row]
+        places, largest = np.empty(count, np.uint32), np.zeros(count + 1, np.float32)
+        for slot in range(count):
+            places[slot] = place_of(products, wanted.columns[first + slot])
+            result[first + slot] = base[places[slot]]
+        if not len(slots):
+            continue
+        slots[places] = np.arange(1, count + 1)
+        for entry in range(queries.indptr[row], queries.indptr[row + 1]):
+            column, weight = queries.columns[entry], queries.values[entry]
+            for at in range(np.uint64(links.indptr[column]), np.uint64(links.indptr[column + 1])):
+                slot = slots[np.uint32(links.columns[at])]
+                if slot:
+                    term = weight * links.values[at]
+                    result[first + slot - 1] += term
+                    if term > largest[slot]:
+                        largest[slot], causes[first + slot - 1] = term, column
+        slots[places] = 0

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 from pydantic import BaseModel
 
 from endcap.compute import Array
@@ -11,6 +13,7 @@ from endcap.ranking.factors import Factors
 from endcap.ranking.fold_in import FoldIn
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
+from endcap.ranking.ranker import Ranker
 from endcap.ranking.readers import ByCluster, Reader
 from endcap.ranking.shape import Shape
 
@@ -23,6 +26,8 @@ class Source(BaseModel, frozen=True):
     """How to turn a customer into a query for a shape, and what to call the products that it finds."""
 
     reason: str
+    detail: str = ""
+    """A ranker's fuller reason. It names the `{title}` of the query's product, or the product's own `{category}`."""
     fold_in: FoldIn | None = None
     """Makes a query from products' vectors. That is costly, so the query is kept in the customer's row."""
     reader: Reader | None = None
@@ -33,6 +38,11 @@ class Source(BaseModel, frozen=True):
         """How many numbers this source keeps in a customer's row."""
         return len(self.fold_in.spectrum) if self.fold_in else 0
 
+    def explain(self, title: str | None, category: str | None) -> str:
+        """The `detail`, if what it names is known."""
+        known = title if "{title}" in self.detail else category
+        return self.detail.format(title=title, category=category) if self.detail and known else self.reason
+
 
 @dataclass(frozen=True)
 class Head:
@@ -41,6 +51,18 @@ class Head:
     """In order of preference: each fills what those before it left of a list."""
     best_sellers: Priors
     """The last resort. It is in the head so that there is an answer when no shard gives one."""
+    ranker: Ranker | None = None
+    """Orders what the sources propose for a customer with a history. They fill only what it leaves."""
+
+    @property
+    def depth(self) -> int:
+        """How many candidates the ranker wants from each source."""
+        return self.ranker.depth if self.ranker else 0
+
+    @cached_property
+    def by_name(self) -> Array:
+        """The sources' positions, in the order of their names."""
+        return np.argsort(list(self.sources))
 
     @property
     def learns_from_context(self) -> bool:

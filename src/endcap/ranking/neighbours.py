@@ -45,6 +45,9 @@ class Neighbours:
     def search(self, queries: Sparse, excluded: Sparse, n: int) -> Array:
         return links.search(self.similarities, self._zeros, np.zeros(0, np.int64), self.products, queries, excluded, n)
 
+    def rate(self, queries: Sparse, wanted: Sparse, scores: Array, causes: Array) -> None:
+        links.rate(self.similarities, self._zeros, self.products, queries, wanted, scores, causes)
+
     def scores(self, queries: Sparse) -> Array:
         return links.scores(self.similarities, self._zeros, queries)
 

@@ -5,19 +5,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from endcap.compute import Array, top
+from endcap.compute.kernels import blocks
 from endcap.compute.sparse import Sparse
 from endcap.ranking.customers import Customers
-from endcap.ranking.model import Head, Model, Shapes
+from endcap.ranking.model import Head, Model, Shapes, Source
+from endcap.ranking.pool import Pool
 from endcap.ranking.shape import Queries
 
 BEST_SELLER = "best seller"
-Candidates = Mapping[str, Array]
-"""For each source, a row of picks for each customer."""
+_POOLED_CUSTOMERS = 1_024  # at a time, since each has features for hundreds of candidates
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """What one slice found."""
+
+    picks: Mapping[str, Array]
+    """For each source, a row for each customer."""
+    pool: Pool | None = None
+
+    @classmethod
+    def none(cls, head: Head) -> Self:
+        """For one customer. Ranking these loads every kernel that a request will need."""
+        picks = dict.fromkeys(head.sources, top.empty(1, 1))
+        return cls(picks, Pool.blank(np.zeros(2, np.int64), np.zeros(0, np.int32), len(picks)))
 
 
 @dataclass(frozen=True)
@@ -27,8 +44,25 @@ class Lists:
     products: Array
     scores: Array
     sources: Array
-    """Which of `reasons` each product has."""
-    reasons: Sequence[str]
+    """Which of the head's sources gives each product its reason. One past them stands for best sellers."""
+    causes: Array
+    """The product of the customer's that leads to each, or -1."""
+    strangers: Array
+    """Whether a ranker had no history to go by, for each customer."""
+
+    def reasons(self, head: Head) -> list[str]:
+        """For each listed product, row by row."""
+        listed = self.products >= 0
+        sources = [*head.sources.values(), Source(reason=BEST_SELLER)]
+        chosen = [sources[index] for index in self.sources[listed].tolist()]
+        if not head.ranker:
+            return [source.reason for source in chosen]
+        causes, labels = self.causes[listed], head.ranker.labels
+        titles, categories = labels["title"].gather(causes), labels["category"].gather(self.products[listed])
+        return [
+            source.explain(title if caused else None, category)
+            for source, caused, title, category in zip(chosen, causes >= 0, titles, categories, strict=True)
+        ]
 
     def table(self, customer_ids: pl.Series, head: Head) -> pl.DataFrame:
         """A row for each recommendation: customer_id, rank (from 1), product_id, score, reason."""
@@ -39,30 +73,46 @@ class Lists:
                 "rank": ranks + 1,
                 "product_id": head.encoding.products.names.gather(self.products[rows, ranks]),
                 "score": self.scores[rows, ranks],
-                "reason": pl.Series(self.reasons).gather(self.sources[rows, ranks]),
+                "reason": pl.Series(self.reasons(head), dtype=pl.String),
             }
         )
 
 
 def recommend(model: Model, customers: Customers, n: int) -> Lists:
-    return rank(model.head, customers, [search(model.shapes, customers.queries, customers.histories.owned, n)], n)
+    head = model.head
+    if head.ranker and len(customers) > _POOLED_CUSTOMERS:
+        batches = (customers.take(np.r_[rows]) for rows in blocks(len(customers), _POOLED_CUSTOMERS))
+        parts = (vars(recommend(model, batch, n)).values() for batch in batches)
+        return Lists(*map(np.concatenate, zip(*parts, strict=True)))
+    return rank(head, customers, [search(model.shapes, customers.queries, customers.histories.owned, n, head.depth)], n)
 
 
-def search(shapes: Shapes, queries: Mapping[str, Queries], excluded: Sparse, n: int) -> Candidates:
-    return {name: shapes[name].search(query, excluded, n) for name, query in queries.items()}
+def search(shapes: Shapes, queries: Mapping[str, Queries], excluded: Sparse, n: int, depth: int = 0) -> Candidates:
+    """Each source's `n` best, and with a `depth` the pool of that many from each."""
+    picks = {name: shapes[name].search(query, excluded, max(n, depth)) for name, query in queries.items()}
+    return Candidates(picks, Pool.of(shapes, queries, picks, depth) if depth and picks else None)
 
 
 def rank(head: Head, customers: Customers, slices: Sequence[Candidates], n: int) -> Lists:
-    """Keep each source's best over all slices, and let the next source fill whatever a list still lacks."""
-    picks = top.empty(len(customers), n)
-    sources = np.zeros(picks.shape, np.uint8)
+    """Keep each source's best over all slices. The ranker orders those, and each source fills what is still lacking."""
+    picks, strangers = top.empty(len(customers), n), np.zeros(len(customers), bool)
+    sources, causes = np.zeros(picks.shape, np.uint8), np.full(picks.shape, -1, np.int32)
+    if head.ranker and (pools := [found.pool for found in slices if found.pool]):
+        pool, leaders = Pool.merged(pools, [found.picks for found in slices], head.depth)
+        picks, entries = head.ranker.best(customers.histories, pool, n)
+        strangers = np.diff(customers.histories.indptr) == 0
+        picks[strangers] = top.NOTHING
+        ranked = picks != top.NOTHING
+        leading = leaders[entries[ranked]]
+        sources[ranked], causes[ranked] = head.by_name[leading], pool.causes[leading, entries[ranked]]
     for source, name in enumerate(head.sources if slices else ()):
-        _fill(picks, sources, top.best(np.hstack([found[name] for found in slices]), n), source)
+        if (picks[:, -1] == top.NOTHING).any():
+            _fill(picks, sources, top.best(np.hstack([found.picks[name] for found in slices]), n), source)
     if (picks[:, -1] == top.NOTHING).any():
         popular = head.best_sellers.search(Sparse.empty(len(customers)), customers.histories.owned, n)
         _fill(picks, sources, top.best(popular, n), len(head.sources))
-    reasons = [*(source.reason for source in head.sources.values()), BEST_SELLER]
-    return Lists(top.products(picks), top.scores(picks), sources, reasons)
+    scores = np.minimum.accumulate(top.scores(picks), axis=1) if head.ranker else top.scores(picks)
+    return Lists(top.products(picks), scores, sources, causes, strangers)
 
 
 def _fill(picks: Array, sources: Array, offered: Array, source: int) -> None:

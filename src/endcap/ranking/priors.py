@@ -46,6 +46,9 @@ class Priors:
     def search(self, queries: Sparse, excluded: Sparse, n: int) -> Array:
         return links.search(self.segments, self.overall, self._best_first, self.products, queries, excluded, n)
 
+    def rate(self, queries: Sparse, wanted: Sparse, scores: Array, causes: Array) -> None:
+        links.rate(self.segments, self.overall, self.products, queries, wanted, scores, causes)
+
     def scores(self, queries: Sparse) -> Array:
         return links.scores(self.segments, self.overall, queries)
 

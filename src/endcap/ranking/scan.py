@@ -13,6 +13,7 @@ from endcap.compute import Array, top
 from endcap.compute.kernels import blocks, in_parallel, inline, kernel
 from endcap.compute.simd import LANES, fma, load, peak, splat, store, total
 from endcap.compute.sparse import Sparse
+from endcap.ranking.links import place_of
 
 BLOCK = 4 * LANES
 _ROUNDING = 1e-4  # of |y|: widens every bound by more than float32 sums can be off
@@ -83,6 +84,14 @@ def search(
                         row = rows[first + lane]
                         top.offer(heap, _dot(queries, query, vectors, row), products[row], skipped)
                         bar = top.threshold(heap)
+
+
+@kernel
+def rate(vectors: Array, products: Array, queries: Array, wanted: Sparse, scores: Array) -> None:
+    """The dot product for each entry of `wanted`."""
+    for query in range(len(queries)):
+        for entry in range(wanted.indptr[query], wanted.indptr[query + 1]):
+            scores[entry] = _dot(queries, query, vectors, place_of(products, wanted.columns[entry]))
 
 
 @inline

@@ -30,5 +30,11 @@ class Shape(Protocol):
     def search(self, queries: Any, excluded: Sparse, n: int) -> Array:
         """Each query's exact `n` best picks (see `compute.top`), in no order."""
 
+    def rate(self, queries: Any, wanted: Sparse, scores: Array, causes: Array) -> None:
+        """Write a score for each entry of `wanted`, whose products are all here, into the zeros `scores`.
+
+        Where one column of a sparse query adds most to it, write that into `causes`.
+        """
+
     def scores(self, queries: Any) -> Array:
         """Each query's score for every product."""

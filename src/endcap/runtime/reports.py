@@ -23,11 +23,14 @@ if TYPE_CHECKING:
 
 
 def recommendations(lists: Lists, head: Head, version: str, degraded: bool = False) -> RecommendResponse:
-    """The first customer's list."""
+    """One customer's list."""
+    from endcap.ranking.path import BEST_SELLER
+
     found = lists.products[0] >= 0
     ids = head.encoding.products.names.gather(lists.products[0, found]).to_list()
-    reasons = [lists.reasons[source] for source in lists.sources[0, found].tolist()]
-    response = RecommendResponse(model_version=version, degraded=degraded, fallback=set(reasons) == {lists.reasons[-1]})
+    reasons = lists.reasons(head)
+    fallback = bool(lists.strangers[0]) or set(reasons) == {BEST_SELLER}
+    response = RecommendResponse(model_version=version, degraded=degraded, fallback=fallback)
     for product_id, score, reason in zip(ids, lists.scores[0, found].tolist(), reasons, strict=True):
         response.products.add(product_id=product_id, score=score, reason=reason)
     return response

@@ -12,6 +12,7 @@ from endcap.data.encoding import Encoding
 from endcap.data.ids import Ids
 from endcap.ranking.model import SHAPES, Head, Shapes, Source
 from endcap.ranking.priors import Priors
+from endcap.ranking.ranker import Ranker
 from endcap.ranking.shape import Shape
 
 Files = dict[str, bytes]
@@ -27,20 +28,24 @@ class _Description(BaseModel):
 def head_files(head: Head) -> Files:
     encoding = head.encoding
     description = _Description(weights=encoding.weights, has_purchases=encoding.has_purchases, sources=head.sources)
-    names = io.BytesIO()
-    encoding.products.names.to_frame("product_id").write_parquet(names)
-    return {
+    files = {
         "head/head.json": description.model_dump_json(indent=2).encode(),
-        "head/products.parquet": names.getvalue(),
+        "head/products.parquet": _parquet(encoding.products.names.to_frame("product_id")),
         **_array_files("head/best-sellers", head.best_sellers),
     }
+    if head.ranker:
+        files |= {"head/labels.parquet": _parquet(head.ranker.labels), **_array_files("head/ranker", head.ranker)}
+    return files
 
 
 def read_head(folder: Path) -> Head:
     description = _Description.model_validate_json((folder / "head/head.json").read_bytes())
     products = Ids(pl.read_parquet(folder / "head/products.parquet", glob=False).to_series())
     encoding = Encoding(products, description.weights, description.has_purchases)
-    return Head(encoding, description.sources, Priors.from_arrays(_arrays(folder / "head/best-sellers")))
+    ranker = None
+    if arrays := _arrays(folder / "head/ranker"):
+        ranker = Ranker.from_arrays(arrays, pl.read_parquet(folder / "head/labels.parquet", glob=False).rechunk())
+    return Head(encoding, description.sources, Priors.from_arrays(_arrays(folder / "head/best-sellers")), ranker)
 
 
 def shape_files(shapes: Shapes) -> Files:
@@ -52,9 +57,15 @@ def read_shapes(folder: Path) -> Shapes:
     return {path.parent.name: SHAPES[path.name].from_arrays(_arrays(path)) for path in folder.glob("shapes/*/*")}
 
 
-def _array_files(folder: str, shape: Shape) -> Files:
+def _parquet(table: pl.DataFrame) -> bytes:
+    content = io.BytesIO()
+    table.rechunk().write_parquet(content)
+    return content.getvalue()
+
+
+def _array_files(folder: str, part: Shape | Ranker) -> Files:
     files = {}
-    for name, array in shape.arrays().items():
+    for name, array in part.arrays().items():
         content = io.BytesIO()
         np.save(content, array, allow_pickle=False)
         files[f"{folder}/{name}.npy"] = content.getvalue()

@@ -44,10 +44,21 @@ class Study:
         """What tuning tried, in order. It tries nothing if the validation slice has too few customers."""
         return [Trial(**trial) for trial in self._once("trials", self._search)] if self.recipe.tune else []
 
+    @cached_property
+    def settled(self) -> Settings:
+        """What a model that validates itself chose, knowing nothing of the test slice."""
+
+        def settle() -> Settings:
+            learner, past = models.configured(self.recipe.model, self.recipe.settings), self.slices.test.past
+            enough = len(past.histories.events) > 0
+            return learner.settle(self.recipe.prefilter(past), part(self._progress, "tuning")) if enough else {}
+
+        return dict(self._once("settled", settle)) if self.recipe.tune else {}
+
     def tune(self) -> Settings:
         """Every setting of the model, resolved. The earliest of the best trials wins."""
         best = max(self.trials, key=lambda trial: trial.score, default=None)
-        return self._resolved(best.settings if best else self.recipe.settings)
+        return self._resolved(best.settings if best else {**self.recipe.settings, **self.settled})
 
     def evaluate(self) -> Evaluation | None:
         """The scores on the test slice, unless it has too few customers."""

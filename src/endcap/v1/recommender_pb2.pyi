@@ -92,7 +92,7 @@ class RecommendResponse(_message.Message):
     model_version: _builtins.str
     """The version that made the list."""
     fallback: _builtins.bool
-    """The list is of best sellers, because nothing better is known for this customer."""
+    """The list is of best sellers or of what is trending, because nothing better is known for this customer."""
     degraded: _builtins.bool
     """A shard or Redis did not answer, so the list may lack some products or the customer's newest events."""
     @_builtins.property

@@ -49,12 +49,15 @@ class SearchRequest(_message.Message):
     QUERIES_FIELD_NUMBER: _builtins.int
     EXCLUDED_FIELD_NUMBER: _builtins.int
     N_FIELD_NUMBER: _builtins.int
+    DEPTH_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The model version. Required."""
     excluded: _builtins.bytes
     """The products to leave out, as ascending int32."""
     n: _builtins.int
     """How many products from each source, from 1 to 1,000."""
+    depth: _builtins.int
+    """How many from each source go into the pool, for a model with a ranker. From 0, for no pool, to 1,000."""
     @_builtins.property
     def queries(self) -> _containers.MessageMap[_builtins.str, Global___Query]:
         """A query for each source to search."""
@@ -66,10 +69,11 @@ class SearchRequest(_message.Message):
         queries: _abc.Mapping[_builtins.str, Global___Query] | None = ...,
         excluded: _builtins.bytes = ...,
         n: _builtins.int = ...,
+        depth: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["excluded", b"excluded", "n", b"n", "queries", b"queries", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["depth", b"depth", "excluded", b"excluded", "n", b"n", "queries", b"queries", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -128,18 +132,30 @@ class SearchResponse(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     PICKS_FIELD_NUMBER: _builtins.int
+    POOL_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    CAUSES_FIELD_NUMBER: _builtins.int
+    pool: _builtins.bytes
+    """The products that are among any source's best `depth`, as ascending int32."""
+    scores: _builtins.bytes
+    """For each source in order of name, its float32 score for every product of the pool."""
+    causes: _builtins.bytes
+    """Laid out like the scores, as int32: the column of the query that adds most to each, or -1."""
     @_builtins.property
     def picks(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
-        """For each source, n int64 in no order. Each packs a score and a product such that larger is better."""
+        """For each source, max(n, depth) int64 in no order. Each packs a score and a product such that larger is better."""
 
     def __init__(
         self,
         *,
         picks: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        pool: _builtins.bytes = ...,
+        scores: _builtins.bytes = ...,
+        causes: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["picks", b"picks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["causes", b"causes", "picks", b"picks", "pool", b"pool", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

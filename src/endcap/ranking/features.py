@@ -1,0 +1,156 @@
+"""What a ranker knows of a customer and a candidate. Counts and ratios are logarithms, so that a sum can weigh them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from endcap.compute import Array
+from endcap.compute.kernels import blocks, in_parallel, kernel
+from endcap.compute.sparse import Sparse
+from endcap.data.histories import DAY, Histories
+from endcap.ranking.pool import Pool
+
+_OF_CUSTOMER = ("products", "recent products", "idleness", "tenure", "seen")
+_OF_FIELD = ("lift", "recent lift", "share")
+_SMOOTHING = 0.5
+
+
+class Traits(NamedTuple):
+    """What is known of the products when a model is fitted."""
+
+    now: int
+    horizon: float
+    """The data's time scale, in seconds."""
+    table: Array
+    """(products, traits) float32."""
+    tastes: Array
+    """The columns of `table` that are also compared with their mean over the customer's products."""
+    terms: Sparse
+    """(products, terms). A product's terms in one field have unit length."""
+    fields: Array
+    """The field of each term."""
+    chances: Array
+    """(products, fields): a product's mean likeness to what anyone takes."""
+
+
+def names(sources: Sequence[str], traits: Sequence[str], tastes: Sequence[int], fields: Sequence[str]) -> list[str]:
+    """What each column holds."""
+    return [
+        *(f"{kind}: {name}" for name in sorted(sources) for kind in ("source", "raw")),
+        *(f"product: {name}" for name in traits),
+        *(f"{kind}: {traits[column]}" for column in tastes for kind in ("taste", "distance")),
+        *(f"{kind}: {name}" for name in fields for kind in _OF_FIELD),
+        *(f"customer: {name}" for name in _OF_CUSTOMER),
+    ]
+
+
+def of(traits: Traits, histories: Histories, pool: Pool) -> Array:
+    """(candidates, features) float32."""
+    width = 2 * len(pool.scores) + traits.table.shape[1] + 2 * len(traits.tastes)
+    width += len(_OF_FIELD) * traits.chances.shape[1] + len(_OF_CUSTOMER)
+    features = np.empty((len(pool.products), width), np.float32)
+    taken, lately = histories.strengths(), histories.strengths(traits.now, traits.horizon / DAY)
+    times = np.ascontiguousarray(histories.events["time"])
+
+    def work(rows: slice) -> None:
+        _fill(traits, taken, lately.values, histories.indptr, times, pool, features, rows.start, rows.stop)
+
+    in_parallel(work, blocks(len(histories), 64))
+    return features
+
+
+@kernel
+def _fill(
+    traits: Traits,
+    taken: Sparse,
+    lately: Array,
+    indptr: Array,
+    times: Array,
+    pool: Pool,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
+    profile = np.zeros((len(traits.fields), 2), np.float32)
+    for row in range(start, stop):
+        first, last = pool.indptr[row], pool.indptr[row + 1]
+        span = slice(taken.indptr[row], taken.indptr[row + 1])
+        had, candidates, block = taken.columns[span], pool.products[first:last], out[first:last]
+        weights, recent = np.minimum(taken.values[span], np.float32(1)), np.minimum(lately[span], np.float32(1))
+        at = _sources(pool.scores[:, first:last], block)
+        at = _products(traits, had, weights, candidates, block, at)
+        at = _likeness(traits, had, weights, recent, candidates, profile, block, at)
+        moments = times[indptr[row] : indptr[row + 1]]
+        idleness = tenure = 0.0
+        if len(moments):
+            idleness, tenure = max(0, traits.now - moments.max()), max(0, traits.now - moments.min())
+        block[:, at], block[:, at + 1] = np.log1p(weights.sum()), np.log1p(recent.sum())
+        block[:, at + 2], block[:, at + 3] = idleness / traits.horizon, tenure / traits.horizon
+        places = np.searchsorted(had, candidates)
+        for entry, place in enumerate(places):
+            block[entry, at + 4] = recent[place] if place < len(had) and had[place] == candidates[entry] else 0
+
+
+@kernel
+def _sources(scores: Array, out: Array) -> int:
+    """ln(score / the customer's best + 0.02), and the score itself."""
+    for source in range(len(scores)):
+        best = np.float32(1e-30)
+        for score in scores[source]:
+            best = max(best, score)
+        for entry, score in enumerate(scores[source]):
+            out[entry, 2 * source] = np.log(max(score, np.float32(0)) / best + np.float32(0.02))
+            out[entry, 2 * source + 1] = score
+    return 2 * len(scores)
+
+
+@kernel
+def _products(traits: Traits, had: Array, weights: Array, candidates: Array, out: Array, at: int) -> int:
+    """The traits, then for each taste the customer's mean and the candidate's distance from it."""
+    table = traits.table
+    for entry, product in enumerate(candidates):
+        for column in range(table.shape[1]):
+            out[entry, at + column] = table[product, column]
+    at += int(table.shape[1])
+    for column in traits.tastes:
+        total, weight = 0.0, 1e-9
+        for entry, product in enumerate(had):
+            total, weight = total + weights[entry] * table[product, column], weight + weights[entry]
+        for entry, product in enumerate(candidates):
+            out[entry, at], out[entry, at + 1] = total / weight, abs(table[product, column] - total / weight)
+        at += 2
+    return at
+
+
+@kernel
+def _likeness(
+    traits: Traits, had: Array, weights: Array, recent: Array, candidates: Array, profile: Array, out: Array, at: int
+) -> int:
+    """For each field, Σ cosine over the history: against chance, the same for its newest part, and as a mean.
+
+    `profile` is (terms, 2) zeros, and is left so.
+    """
+    (indptr, terms, values), count = traits.terms, traits.chances.shape[1]
+    newest = recent.max() if len(recent) else np.float32(1)
+    for entry, product in enumerate(had):
+        for place in range(indptr[product], indptr[product + 1]):
+            profile[terms[place], 0] += weights[entry] * values[place]
+            profile[terms[place], 1] += recent[entry] / newest * values[place]
+    whole, latest, sums = weights.sum(), np.float32(recent.sum() / newest), np.empty((count, 2), np.float32)
+    smoothing = np.float32(_SMOOTHING)
+    for entry, product in enumerate(candidates):
+        sums[:] = 0
+        for place in range(indptr[product], indptr[product + 1]):
+            term = terms[place]
+            sums[traits.fields[term], 0] += values[place] * profile[term, 0]
+            sums[traits.fields[term], 1] += values[place] * profile[term, 1]
+        for field in range(count):
+            chance, column = traits.chances[product, field], at + 3 * field
+            out[entry, column] = np.log((sums[field, 0] + smoothing) / (whole * chance + smoothing))
+            out[entry, column + 1] = np.log((sums[field, 1] + smoothing) / (latest * chance + smoothing))
+            out[entry, column + 2] = np.log(sums[field, 0] / (whole + smoothing) + np.float32(0.003))
+    for product in had:
+        for place in range(indptr[product], indptr[product + 1]):
+            profile[terms[place]] = 0
+    return at + 3 * int(count)

@@ -1,0 +1,90 @@
+"""The candidates that a ranker orders: every source's best few, each with every source's score."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from endcap.compute import Array, top
+from endcap.compute.kernels import kernel
+from endcap.compute.sparse import Sparse
+from endcap.ranking.shape import Queries, Shape
+
+
+class Pool(NamedTuple):
+    """Customer r's candidates are `products[indptr[r]:indptr[r + 1]]`, which ascend. Sources are in order of name."""
+
+    indptr: Array
+    products: Array
+    scores: Array
+    """(sources, candidates)."""
+    causes: Array
+    """(sources, candidates): the column of the query that adds most to the score, or -1."""
+
+    @classmethod
+    def blank(cls, indptr: Array, products: Array, sources: int) -> Self:
+        shape = (sources, len(products))
+        return cls(indptr, products, np.zeros(shape, np.float32), np.full(shape, -1, np.int32))
+
+    @classmethod
+    def of(
+        cls, shapes: Mapping[str, Shape], queries: Mapping[str, Queries], picks: Mapping[str, Array], depth: int
+    ) -> Self:
+        """One slice's pool, from what its sources found."""
+        indptr, products, _ = _union(_best([picks], depth))
+        pool, wanted = cls.blank(indptr, products, len(picks)), Sparse(indptr, products, np.empty(0, np.float32))
+        for source, name in enumerate(sorted(picks)):
+            shapes[name].rate(queries[name], wanted, pool.scores[source], pool.causes[source])
+        return pool
+
+    @classmethod
+    def merged(cls, pools: Sequence[Self], picks: Sequence[Mapping[str, Array]], depth: int) -> tuple[Self, Array]:
+        """The pool that one slice of all the products would have, and the source that puts each candidate highest."""
+        indptr, products, sources = _union(_best(picks, depth))
+        whole = cls.blank(indptr, products, len(picks[0]))
+        for pool in pools:
+            _copy_shared(pool, whole)
+        return whole, sources
+
+
+def _best(slices: Sequence[Mapping[str, Array]], depth: int) -> Array:
+    """(customers, sources, depth) products, best first."""
+    picks = np.concatenate([np.stack([found[name] for name in sorted(found)], axis=1) for found in slices], axis=2)
+    return top.products(np.sort(picks)[:, :, : -depth - 1 : -1])
+
+
+@kernel
+def _union(best: Array) -> tuple[Array, Array, Array]:
+    """Each customer's distinct products as offsets and entries, and the source in which each has its best place."""
+    customers, count, depth = best.shape
+    indptr, products, sources = (
+        np.zeros(customers + 1, np.int64),
+        np.empty(best.size, np.int32),
+        np.empty(best.size, np.uint8),
+    )
+    keys, size = np.empty(count * depth, np.int64), 0
+    for row in range(customers):
+        for source in range(count):
+            for place in range(depth):
+                keys[source * depth + place] = np.int64(best[row, source, place]) << 32 | place << 8 | source
+        last = -1
+        for key in np.sort(keys):
+            if key >> 32 > last:
+                last = key >> 32
+                products[size], sources[size] = last, key & 0xFF
+                size += 1
+        indptr[row + 1] = size
+    return indptr, products[:size], sources[:size]
+
+
+@kernel
+def _copy_shared(part: Pool, whole: Pool) -> None:
+    for row in range(len(whole.indptr) - 1):
+        at, stop = part.indptr[row], part.indptr[row + 1]
+        for entry in range(whole.indptr[row], whole.indptr[row + 1]):
+            while at < stop and part.products[at] < whole.products[entry]:
+                at += 1
+            if at < stop and part.products[at] == whole.products[entry]:
+                for source in range(len(whole.scores)):
+                    whole.scores[source, entry] = part.scores[source, at]
+                    whole.causes[source, entry] = part.causes[source, at]
