@@ -70,6 +70,10 @@ class Lake:
         """Remove the rows that an import added, and count them."""
         return self._events.delete("import_id", import_id) + self._products.delete("import_id", import_id)
 
+    def undone_since(self, commit: int) -> bool:
+        """Whether an import of events was undone after that commit."""
+        return self._events.deleted_since(commit)
+
     def snapshot(self) -> Snapshot:
         return Snapshot(events=self._events.commit(), products=self._products.commit())
 
