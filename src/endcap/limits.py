@@ -38,3 +38,5 @@ def check_slice(index: int, count: int) -> None:
 def check_id(field: str, value: str) -> None:
     if len(value) > ID_LENGTH:
         raise InvalidInput(f"{field} is longer than {ID_LENGTH} characters")
+    if re.search("[\ud800-\udfff]", value):  # how Python holds the bytes of an argument that is not UTF-8
+        raise InvalidInput(f"{field} is not valid text")

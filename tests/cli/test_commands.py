@@ -98,6 +98,8 @@ def test_an_empty_store_says_what_to_do_and_stays_empty(tmp_path, arguments, nam
         (["track", "--customer", "c1", "--product", ""], "product_id"),
         (["models", "promote", "nothing"], "no model version"),
         (["import", "events", "columns.csv"], "product_id"),
+        (["recommend", "--customer", "\udcff"], "not valid text"),
+        (["export", "--out", "lists.json"], ".csv or .parquet"),
         (["serve", "magic"], "choose from"),
     ],
 )
@@ -136,3 +138,11 @@ def test_help_and_the_client_import_no_numeric_library():
         "import sys, endcap.cli.main, endcap.client; sys.exit(bool({'numpy', 'polars', 'pydantic'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_damaged_lake_is_named(shop_store):
+    (path,) = Path(shop_store.url).glob("default/lake/events/*.parquet")
+    path.write_bytes(path.read_bytes()[:100])
+    assert f"{path} is missing or damaged" in endcap("status", "--data", shop_store.url).err
+    assert "failed: store" in endcap("doctor", "--data", shop_store.url).err
+    assert "is a file" in endcap("status", "--data", path).err

@@ -89,3 +89,18 @@ def test_a_live_version_that_can_no_longer_be_loaded_does_not_block_the_next():
     scene.router(main="v1")
     scene.shard("a", 0, 2, "v2")
     assert scene.shard("b", 1, 2, "v2").live == {"main": "v2"}
+
+
+def test_aliases_whose_live_versions_are_all_gone_flip_together():
+    scene = Scene("v2")
+    scene.fleet.aim({"main": "v2", "other": "w2"})
+    scene.fleet.prepared, scene.now = {"v2", "w2"}, SILENCE_SECONDS
+    scene.router(main="v1", other="w1")
+    assert scene.shard("a", 0, 1, "v2", "w2").live == {"main": "v2", "other": "w2"}
+
+
+def test_after_a_restart_with_a_shard_down_the_others_still_get_requests():
+    scene = Scene("v1")
+    scene.now = SILENCE_SECONDS
+    scene.shard("a", 0, 2, "v1")
+    assert addresses(scene.router(main="v1")) == [["a"], []]

@@ -83,6 +83,17 @@ def test_an_import_beside_the_services_takes_effect(client, served_store):
     assert ids(client.recommend("c4")) == exported(served_store, ["c4"])["c4"]
 
 
+def test_undoing_an_import_takes_back_only_its_own_events(client, served_store):
+    first, second, third = ids(client.recommend("c9"))[:3]
+    client.track("c9", first)
+    served_store.lake.import_events(events({"customer_id": "c9", "product_id": second}))
+    served_store.lake.import_events(events({"customer_id": "c9", "product_id": third}), "mistake")
+    until(lambda: third not in ids(client.recommend("c9", n=1000)))
+    served_store.lake.undo("mistake")
+    until(lambda: third in ids(client.recommend("c9", n=1000)))
+    assert not {first, second} & set(ids(client.recommend("c9", n=1000)))
+
+
 def test_several_aliases_are_live_at_once(client, served_store):
     version = publish(served_store, alias="plain", model="popular")
     live(client, version, "plain")

@@ -31,7 +31,8 @@ def test_concurrent_promotions_are_all_recorded(store):
 def test_pruning_spares_what_is_promoted_or_in_use(shop_store):
     other = publish(shop_store, "other", "popular")
     versions = [publish(shop_store, model="popular") for _ in range(5)]
-    shop_store.prune(keep=1, in_use={versions[0]})
+    Store(shop_store.url).hold({versions[0], versions[-1]})
+    shop_store.prune(keep=1)
     assert shop_store.versions.location.children() == sorted([other, versions[0], *versions[-2:]])
 
 
@@ -54,6 +55,11 @@ def test_a_flipped_bit_is_noticed(shop_store, name):
     path.write_bytes(content)
     with pytest.raises(Corrupt, match=name):
         list(Published(shop_store, shop_store.promoted("main")).recommendations(None, 10))
+    with pytest.raises(Corrupt, match=name):
+        shop_store.promote(shop_store.promoted("main").version, "other")
+    publish(shop_store, model="popular")
+    with pytest.raises(Corrupt, match=name):
+        shop_store.roll_back("main")
 
 
 def test_one_damaged_manifest_does_not_hide_the_other_versions(shop_store):

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-import polars as pl
 from redis import Redis
 
 from endcap.store import live, recents
+from endcap.store.customer_rows import Loader
+from endcap.store.lake import IMPORTED
 from endcap.store.store import Store
 
 
@@ -26,12 +27,16 @@ class Follower:
             if not covered:
                 self._client.set(self._covered, covered := f"{newest + 1} {newest}", nx=True)
         after, until = map(int, covered.split())
+        if needed >= after and until >= newest:
+            return
+        if undone := self._store.lake.undone_since(until):
+            recents.drop_imported(self._client, self._keys)
         if needed < after:
             rows = self._store.lake.arrivals(needed, newest)
-        elif until < newest:  # live events are already there
-            rows = self._store.lake.arrivals(max(needed, until), newest).filter(pl.col("import_id").is_not_null())
-        else:
-            return
+        else:  # live events are already there
+            rows = self._store.lake.arrivals(needed if undone else max(needed, until), newest).filter(IMPORTED)
         recents.add(self._client, self._keys, rows)
+        if undone:  # routers have folded its events into some rows, so have the parameter server load them afresh
+            Loader(self._client, self._keys).keep_only(())
         with live.reachable():
             self._client.set(self._covered, f"{needed} {newest}", xx=True)  # unless it was wiped meanwhile

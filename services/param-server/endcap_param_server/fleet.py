@@ -71,16 +71,20 @@ class Fleet:
         return sorted(found, key=lambda shard: (shard.count, shard.index, shard.address))
 
     def _flip(self) -> None:
-        targets = self._targets
-        self._count = self._whole_set(self._live.values()) or self._whole_set(targets.values()) or self._count
-        self._needed |= dict.fromkeys(self._live.values(), self._clock())
-        for alias, version in targets.items():
-            now, then = (
-                self._holders(self._count, live.values()) for live in (self._live, self._live | {alias: version})
-            )
-            loaded = then and all(after and set(before) <= set(after) for before, after in zip(now, then, strict=True))
-            if loaded and version in self.prepared:
-                self._live[alias] = version
+        live, targets = self._live.values(), self._targets.values()
+        self._count = self._whole_set(live) or self._whole_set(targets) or self._count or self._partial_set()
+        self._needed |= dict.fromkeys(live, self._clock())
+        ready = {alias: version for alias, version in self._targets.items() if version in self.prepared}
+        # Together first, because no shard may be able to load what several aliases are leaving.
+        for change in (ready, *({alias: version} for alias, version in ready.items())):
+            now, then = self._holders(self._count, live), self._holders(self._count, (self._live | change).values())
+            if then and all(after and set(before) <= set(after) for before, after in zip(now, then, strict=True)):
+                self._live.update(change)
+
+    def _partial_set(self) -> int:
+        """After a restart with a shard down: the number of slices according to any that has the live versions."""
+        live = set(self._live.values())
+        return next((shard.count for shard in self.shards() if live and live <= set(shard.versions)), 0)
 
     def _whole_set(self, versions: Collection[str]) -> int | None:
         """The number of slices in the newest set of shards that has all of these versions."""

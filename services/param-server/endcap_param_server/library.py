@@ -1,5 +1,6 @@
 """The stored versions, opened for handing out."""
 
+import time
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from endcap.store.store import Store
 from endcap.store.versions import MANIFEST
 
 Files = Iterator[tuple[str, bytes]]
+_RECHECK_SECONDS = 30  # someone may restore the file
 
 
 class Library:
@@ -21,7 +23,7 @@ class Library:
         self._store = store
         self._open: dict[str, Published] = {}
         self._verified: set[str] = set()
-        self._refused: set[str] = set()
+        self._refused_until: dict[str, float] = {}
         self._bucket = lru_cache(maxsize=32)(lambda version, number: self._opened(version).bucket(number))
 
     def targets(self) -> dict[str, str]:
@@ -65,11 +67,11 @@ class Library:
         return self._open.setdefault(version, published)
 
     def _sound(self, version: str) -> bool:
-        if version not in self._verified and version not in self._refused:
+        if version not in self._verified and time.monotonic() > self._refused_until.get(version, 0):
             try:
-                self._opened(version).verify()
+                self._store.versions.verify(self._opened(version).manifest)
                 self._verified.add(version)
             except (Corrupt, NotFound) as error:
                 log.error("refused a version", version=version, cause=str(error))
-                self._refused.add(version)
-        return version not in self._refused
+                self._refused_until[version] = time.monotonic() + _RECHECK_SECONDS
+        return time.monotonic() > self._refused_until.get(version, 0)

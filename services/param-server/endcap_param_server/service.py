@@ -90,6 +90,7 @@ class ParameterServer(Service):
         if self._fleet.settling():
             return
         self._library.keep_only(wanted := self._fleet.wanted())
-        await asyncio.to_thread(self._store.prune, self._settings.keep_versions, wanted)
+        await asyncio.to_thread(self._store.hold, wanted)
+        await asyncio.to_thread(self._store.prune, self._settings.keep_versions)
         if self._loader:
             await asyncio.to_thread(self._loader.keep_only, wanted)

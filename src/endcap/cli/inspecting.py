@@ -48,12 +48,11 @@ def doctor(data: Data = None, as_json: Json = False) -> None:
     from endcap.compute.kernels import thread_count
     from endcap.runtime.settings import NO_REDIS, settings_file
     from endcap.store import live
-    from endcap.store.published import Published
     from endcap.store.stream import EventStream
 
     def models() -> str:
         for alias in (aliases := store.promotions.aliases()):
-            Published(store, store.promoted(alias)).verify()
+            store.versions.verify(store.promoted(alias))
         return f"checksums match for {', '.join(aliases)}" if aliases else "none yet: run `endcap train`"
 
     def redis() -> str:

@@ -47,6 +47,8 @@ def track(
     as_json: Json = False,
 ) -> None:
     """Record one event, now. --server takes the ingest service's address."""
+    for option, value in {"--customer": customer, "--product": product, "--type": kind}.items():
+        limits.check_id(option, value)
     event_id = uuid.uuid4().hex
     if server:
         connect(server, data).track(customer, product, kind, event_id=event_id)

@@ -41,6 +41,8 @@ def read_customer_ids(path: Path, known: pl.LazyFrame) -> tuple[pl.Series, int]:
 
 def write(tables: Iterable[pl.DataFrame], path: Path) -> int:
     """Write lists as they come, and count their customers."""
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson", ".tsv", ".xls", ".xlsx", ".gz", ".zip"):
+        raise InvalidInput(f"lists are written as .csv or .parquet, not as {path.suffix}")
     customers = 0
     with replacing(path) as whole:
         parts = [pl.LazyFrame(schema=COLUMNS)]

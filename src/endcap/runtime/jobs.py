@@ -80,10 +80,9 @@ class Jobs:
         with live.reachable():
             return bool(self._update([self._key(job_id)], [state, *(part for pair in fields.items() for part in pair)]))
 
-    def count_unfinished(self, job_id: str, change: int) -> int:
-        """Keep count of the job's steps that began and never ended, as when a worker runs out of memory."""
+    def count(self, job_id: str, counter: str, change: int) -> int:
         with live.reachable():
-            count: Any = self._client.hincrby(self._key(job_id), "unfinished", change)
+            count: Any = self._client.hincrby(self._key(job_id), counter, change)
         return int(count)
 
     def _key(self, job_id: str) -> str:

@@ -57,7 +57,9 @@ async def every(seconds: float, step: Callable[[], Any]) -> None:
         try:
             await (step() if inspect.iscoroutinefunction(step) else asyncio.to_thread(step))
             last = None
-        except Exception as error:
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # a panic in a Rust library is no Exception
             if last != (last := str(error)):
                 log.warning("will retry", step=step.__name__, cause=last, exc_info=not isinstance(error, EndcapError))
         await asyncio.sleep(seconds)

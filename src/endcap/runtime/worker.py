@@ -18,7 +18,8 @@ from endcap.store.store import Store
 from endcap.training.job import Job, Run
 from endcap.v1 import trainer_pb2 as pb
 
-_ATTEMPTS = 4
+_ATTEMPTS = 4  # steps that begin and never end, as when a worker runs out of memory
+_OUTAGES = 60  # a second apart
 _SECONDS = Histogram(
     "endcap_job_step_seconds", "Time spent on steps of jobs.", ["step"], buckets=[4**n for n in range(8)]
 )
@@ -71,15 +72,18 @@ class Worker(Service):
 
     def _attempt(self, job: Job, step: str) -> None:
         try:
-            if self.jobs.count_unfinished(job.id, +1) > _ATTEMPTS:
+            if self.jobs.count(job.id, "unfinished", +1) > _ATTEMPTS:
                 raise EndcapError(f"{step} was cut short {_ATTEMPTS} times: check the {STEPS[step]}'s log and memory")
             self._run(job, step)
         except Cancelled:
             log.info("cancelled", job=job.id)
-        except Unavailable:
-            raise
+        except Unavailable as error:
+            self.jobs.count(job.id, "unfinished", -1)
+            if self.jobs.count(job.id, "outages", +1) <= _OUTAGES:
+                raise
+            self.jobs.update(job.id, pb.JOB_STATE_FAILED, {"error": str(error)})
         except Reject:
-            self.jobs.count_unfinished(job.id, -1)
+            self.jobs.count(job.id, "unfinished", -1)
             raise
         except Exception as error:
             expected = isinstance(error, EndcapError)
@@ -87,7 +91,7 @@ class Worker(Service):
             cause = str(error) if expected else f"an internal error: see the {STEPS[step]}'s log"
             self.jobs.update(job.id, pb.JOB_STATE_FAILED, {"error": cause})
         else:
-            self.jobs.count_unfinished(job.id, -1)
+            self.jobs.count(job.id, "unfinished", -1)
 
     def _run(self, job: Job, step: str) -> None:
         def progress(activity: str, done: float) -> None:

@@ -48,9 +48,13 @@ def files(model: Model, dataset: Dataset) -> Iterator[tuple[str, bytes]]:
         yield name(bucket), content.getvalue().to_pybytes()
 
 
-def read(content: bytes, path: str) -> dict[str, bytes]:
+def table(content: bytes, label: str) -> pa.Table:
     try:
-        table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+        return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
     except (OSError, pa.ArrowException) as error:
-        raise Corrupt(f"{path} is damaged: train again") from error
-    return dict(zip(table["customer_id"].to_pylist(), table["row"].to_pylist(), strict=True))
+        raise Corrupt(f"{label} is damaged: train again") from error
+
+
+def read(content: bytes, label: str) -> dict[str, bytes]:
+    rows = table(content, label)
+    return dict(zip(rows["customer_id"].to_pylist(), rows["row"].to_pylist(), strict=True))

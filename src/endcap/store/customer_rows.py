@@ -39,7 +39,7 @@ class Loader:
                 pipe.hexists(name, "")
             if all(pipe.execute()):
                 return True
-            lock = self._client.lock(self._keys.named(f"loading:{version}"), timeout=10, blocking=False)
+            lock = self._client.lock(self._lock(version), timeout=10, blocking=False)
             if not lock.acquire():
                 return False
             try:
@@ -63,9 +63,13 @@ class Loader:
         with live.reachable():
             loaded: Any = self._client.smembers(self._index)
             for version in {name.decode() for name in loaded}.difference(versions):
+                self._client.delete(self._lock(version))  # which stops a load that is under way
                 for tag in range(live.PARTITIONS):
                     self._client.unlink(self._keys.customers(tag, version))
                 self._client.srem(self._index, version)
+
+    def _lock(self, version: str) -> str:
+        return self._keys.named(f"loading:{version}")
 
 
 class Reader:

@@ -25,6 +25,8 @@ class Location:
             raise InvalidInput(f"the store must be a directory or an s3:// URL, not {self.url}")
         if self.folder and set("[]|") & set(str(self.folder)):  # deltalake panics on these
             raise InvalidInput(f"the store's path cannot contain [, ] or |: {self.folder}")
+        if self.folder and self.folder.is_file():
+            raise InvalidInput(f"the store must be a directory, and {self.folder} is a file")
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.url.rstrip('/')}/{name}")

@@ -37,11 +37,6 @@ class Published:
                     (folder / name).write_bytes(content)
             return Model(layout.read_head(folder), layout.read_shapes(folder))
 
-    def verify(self) -> None:
-        self._store.versions.verify(self.manifest)
-        for number in range(self.manifest.buckets):
-            self.bucket(number)
-
     def bucket(self, number: int) -> dict[str, bytes]:
         """The rows of one bucket, by customer."""
         name = buckets.name(number)

@@ -3,6 +3,8 @@
 They are `ACTIVITY` records in one Redis string. Reading drops repeats, so appending one twice is harmless.
 """
 
+from itertools import islice
+
 import polars as pl
 from redis import Redis
 
@@ -20,6 +22,17 @@ local function remember(key, records)
     redis.call('SET', key, redis.call('GETRANGE', key, -{_BYTES}, -1))
   end
   redis.call('EXPIRE', key, {_LIFETIME})
+end
+"""
+# `imported` is the last byte of a record.
+_DROP_IMPORTED = f"""
+local size = {activity.ACTIVITY.itemsize}
+for _, key in ipairs(KEYS) do
+  local records, kept = redis.call('GET', key) or '', {{}}
+  for last = size, #records, size do
+    if records:byte(last) == 0 then kept[#kept + 1] = records:sub(last - size + 1, last) end
+  end
+  if #kept == 0 then redis.call('DEL', key) else redis.call('SET', key, table.concat(kept), 'KEEPTTL') end
 end
 """
 
@@ -40,3 +53,13 @@ def add(client: Redis, keys: live.Keys, rows: pl.LazyFrame) -> None:
             packed = [records[end - length : end].tobytes() for end, length in zip(ends, runs["len"], strict=True)]
             with live.reachable():
                 script([keys.recent(tag, customer_id) for customer_id in runs["value"]], packed)
+
+
+def drop_imported(client: Redis, keys: live.Keys) -> None:
+    """Leave every customer only the events that came live."""
+    with live.reachable():
+        script = client.register_script(_DROP_IMPORTED)
+        for tag in range(live.PARTITIONS):
+            names = client.scan_iter(keys.recent(tag, "*"), count=10_000)
+            while some := list(islice(names, 200)):
+                script(some)

@@ -17,6 +17,7 @@ from endcap.store.versions import Versions
 if TYPE_CHECKING:
     from endcap.store.lake import Lake
 
+_HELD = "held-versions"
 _WORK_LIFETIME = timedelta(days=7)
 
 
@@ -58,14 +59,22 @@ class Store:
 
         def earlier(versions: list[str]) -> list[str]:
             if kept := [version for version in versions[1:] if version in stored]:
+                self.versions.verify(self.versions.manifest(kept[0]))
                 return kept
             raise NotReady(f"{alias!r} has no earlier version to return to: see `endcap models list`")
 
         return self.promotions.change(alias, earlier)[0]
 
-    def prune(self, keep: int, in_use: Collection[str] = ()) -> None:
-        """Keep the newest versions, those in use, and each alias's current and previous one."""
+    def hold(self, versions: Collection[str]) -> None:
+        """Record the versions that are being served, so that no process prunes them."""
+        current = {each[0] for each in self.promotions.aliases().values()}
+        held = " ".join(sorted(set(versions) - current)).encode()
+        if held != (self._root.read(_HELD) or b""):
+            self._root.write(_HELD, held)
+
+    def prune(self, keep: int) -> None:
+        """Keep the newest versions, those that are held, and each alias's current and previous one."""
         promoted = {version for versions in self.promotions.aliases().values() for version in versions[:2]}
-        self.versions.prune(keep, promoted.union(in_use))
+        self.versions.prune(keep, promoted.union((self._root.read(_HELD) or b"").decode().split()))
         stale = datetime.now(UTC) - _WORK_LIFETIME
         self.work.delete(name for name, written in self.work.names().items() if written < stale)

@@ -63,8 +63,12 @@ class Versions:
         return content
 
     def verify(self, manifest: Manifest) -> None:
+        from endcap.store import buckets  # slow to import, and listing versions does without it
+
         for name in manifest.checksums:
             self.read(manifest, name)
+        for name in map(buckets.name, range(manifest.buckets)):
+            buckets.table(self.read(manifest, name), f"{name} of version {manifest.version}")
 
     def record(self, version: str, verdict: Verdict) -> None:
         (self.location / version).write(_VERDICT, verdict.model_dump_json().encode())

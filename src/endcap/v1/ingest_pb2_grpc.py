@@ -27,7 +27,7 @@ if _version_not_supported:
 
 class IngestServiceStub(object):
     """Accepts events and products. A batch with one invalid entry is refused whole with INVALID_ARGUMENT.
-    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: nothing counts twice.
+    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: an event with an event_id counts once.
     """
 
     def __init__(self, channel):
@@ -60,7 +60,7 @@ class IngestServiceStub(object):
 
 class IngestServiceServicer(object):
     """Accepts events and products. A batch with one invalid entry is refused whole with INVALID_ARGUMENT.
-    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: nothing counts twice.
+    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: an event with an event_id counts once.
     """
 
     def WriteEvents(self, request, context):
@@ -124,7 +124,7 @@ def add_IngestServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class IngestService(object):
     """Accepts events and products. A batch with one invalid entry is refused whole with INVALID_ARGUMENT.
-    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: nothing counts twice.
+    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: an event with an event_id counts once.
     """
 
     @staticmethod

@@ -28,7 +28,7 @@ GRPC_VERSION: str
 
 class IngestServiceStub:
     """Accepts events and products. A batch with one invalid entry is refused whole with INVALID_ARGUMENT.
-    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: nothing counts twice.
+    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: an event with an event_id counts once.
     """
 
     @_typing.overload
@@ -47,7 +47,7 @@ class IngestServiceStub:
 @_typing.type_check_only
 class IngestServiceAsyncStub(IngestServiceStub):
     """Accepts events and products. A batch with one invalid entry is refused whole with INVALID_ARGUMENT.
-    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: nothing counts twice.
+    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: an event with an event_id counts once.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -62,7 +62,7 @@ class IngestServiceAsyncStub(IngestServiceStub):
 
 class IngestServiceServicer(metaclass=_abc_1.ABCMeta):
     """Accepts events and products. A batch with one invalid entry is refused whole with INVALID_ARGUMENT.
-    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: nothing counts twice.
+    After UNAVAILABLE or DEADLINE_EXCEEDED, send the same batch again: an event with an event_id counts once.
     """
 
     @_abc_1.abstractmethod
