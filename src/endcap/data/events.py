@@ -1,13 +1,13 @@
 """What an event is, and what makes two events the same."""
 
 from functools import cache, reduce
-from operator import or_
+from operator import add, or_
 from typing import Literal
 
 import polars as pl
 
 from endcap.data.columns import ID, MAP, MOMENT, NUMBER, Locate, padded, require, row_number, typed
-from endcap.data.ids import hashed
+from endcap.data.ids import hash_of, hashed
 from endcap.errors import InvalidInput
 
 PURCHASE, RETURN, VIEW = "purchase", "return", "view"
@@ -47,9 +47,10 @@ def completed(events: pl.LazyFrame) -> pl.LazyFrame:
 
 def keyed(events: pl.DataFrame) -> pl.DataFrame:
     """The typed events of one file or request, each with its `key`."""
-    whole = completed(events.lazy())
+    if "event_id" in events.columns and not events["event_id"].has_nulls():
+        return events.with_columns(key=hashed(pl.col("event_id")))
     engine: Literal["streaming", "in-memory"] = "streaming" if len(events) > 100_000 else "in-memory"
-    keys = whole.select(_content("event_id" in events.columns)).collect(engine=engine).to_series()
+    keys = completed(events.lazy()).select(_content()).collect(engine=engine).to_series()
     if len(repeats := repeated(keys)):
         # Lines with the same content are told apart by their count, in an order that is not the file's.
         same = completed(events[repeats].lazy()).with_columns(key=keys[repeats])
@@ -66,6 +67,7 @@ def repeated(keys: pl.Series) -> pl.Series:
     return keys.is_in(twice.implode()).arg_true() if len(twice) else twice
 
 
+@cache
 def line() -> pl.Expr:
     """What an imported event shares with the live ones that it supersedes: its order, product and type."""
     return pl.when(pl.col("order_id").is_null()).then("key").otherwise(_digest("order_id", "product_id", "type"))
@@ -81,13 +83,13 @@ def _defaults() -> list[pl.Expr]:
 
 
 @cache
-def _content(has_event_ids: bool) -> pl.Expr:
+def _content() -> pl.Expr:
     # An order's lines are the same lines whichever time zone a later export prints them in.
     time = pl.when(pl.col("order_id").is_null()).then(pl.col("timestamp").dt.epoch("us")).cast(pl.String)
-    content = _digest(*ACTORS, "product_id", "type", time)
-    return pl.coalesce(hashed(pl.col("event_id")), content) if has_event_ids else content
+    return pl.coalesce(hashed(pl.col("event_id")), _digest(*ACTORS, "product_id", "type", time=time))
 
 
-def _digest(*parts: str | pl.Expr) -> pl.Expr:
-    columns = (pl.col(part) if isinstance(part, str) else part for part in parts)
-    return hashed(pl.concat_str([column.fill_null("") for column in columns], separator="\x00"))
+def _digest(*names: str, **texts: pl.Expr) -> pl.Expr:
+    """The fields' hashes, each times an odd number of its own, summed modulo 2⁶⁴. An absent field adds nothing."""
+    fields = {name: pl.col(name) for name in names} | texts
+    return reduce(add, (hashed(text).fill_null(0) * (hash_of(name) | 1) for name, text in fields.items()))
