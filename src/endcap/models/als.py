@@ -46,7 +46,7 @@ class Als(Algorithm):
     @classmethod
     def suggest(cls, trial: Trial, dataset: Dataset) -> None:
         trial.suggest_int("factors", 16, 128, step=16)
-        trial.suggest_float("shrinkage", 0.1, 3, log=True)
+        trial.suggest_float("shrinkage", 0.04, 2, log=True)
         trial.suggest_float("alpha", 2, 300, log=True)
         trial.suggest_float("damping", 0.4, 1)
         if span := dataset.span_days:
