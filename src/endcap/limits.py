@@ -1,6 +1,7 @@
 """The stated limits on what callers send. docs/api.md lists them for users."""
 
 import re
+from collections.abc import Mapping
 
 from endcap.errors import InvalidInput
 
@@ -33,6 +34,11 @@ def check_name(field: str, value: str) -> None:
 def check_slice(index: int, count: int) -> None:
     if not 0 <= index < count <= PARTITIONS:
         raise InvalidInput(f"a shard needs 0 <= index < count <= {PARTITIONS}, not index {index} and count {count}")
+
+
+def check_context(context: Mapping[str, str]) -> None:
+    if sum(len(key) + len(value) for key, value in context.items()) > TEXT_LENGTH:
+        raise InvalidInput(f"context is longer than {TEXT_LENGTH:,} characters")
 
 
 def check_id(field: str, value: str) -> None:

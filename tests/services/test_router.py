@@ -109,7 +109,17 @@ def test_the_command_line_gives_the_same_answer_from_the_server_and_from_the_sto
     assert set(served["products"][0]) == {"product_id", "score", "reason"}
 
 
-@pytest.mark.parametrize("fields", [{"n": 0}, {"n": -1}, {"n": 1001}, {"customer_id": "x" * 257}, {"alias": "../a"}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"n": 0},
+        {"n": -1},
+        {"n": 1001},
+        {"customer_id": "x" * 257},
+        {"alias": "../a"},
+        {"context": {"a": "x" * 100_000}},
+    ],
+)
 def test_an_invalid_request_names_its_field(deployment, fields):
     with channels.channel(deployment.members["router"].address) as channel:
         with status(StatusCode.INVALID_ARGUMENT, next(iter(fields))):

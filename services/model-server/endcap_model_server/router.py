@@ -47,6 +47,7 @@ class Router(Node[Head]):
         version, head = self._serving.get(alias) or self._refuse(alias)
         customer, known = await self._lookup.customer(version, head, request.customer_id)
         if request.context:
+            limits.check_context(request.context)
             customer = replace(customer, contexts=[dict(request.context)])
         answers, searched = await self._shards.ask("Search", wire.search_request(version, customer, n))
         lists = path.rank(head, customer, [wire.candidates(answer) for answer in answers], n)

@@ -27,7 +27,8 @@ def recommendations(lists: Lists, head: Head, version: str, degraded: bool = Fal
     from endcap.ranking.path import BEST_SELLER
 
     found = lists.products[0] >= 0
-    ids = head.encoding.products.names.gather(lists.products[0, found]).to_list()
+    names = head.encoding.products.names
+    ids = [names[index] for index in lists.products[0, found].tolist()]  # `gather` plans a query, which is far slower
     reasons = lists.reasons(head)
     fallback = bool(lists.strangers[0]) or set(reasons) == {BEST_SELLER}
     response = RecommendResponse(model_version=version, degraded=degraded, fallback=fallback)

@@ -59,6 +59,7 @@ class RecommendRequest(_message.Message):
     def context(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """What is known of the request, as in an event's context; by default nothing. The context model clusters it, and
         the trending model puts first the category named under "category". Unknown keys and values are ignored.
+        At most 100,000 characters in all.
         """
 
     def __init__(
