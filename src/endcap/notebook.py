@@ -68,7 +68,7 @@ def fit(
 ) -> Recommender:
     """Train as `endcap train` does, on pandas or Polars frames with the columns that `endcap import` takes.
 
-    `settings` are the model's own, such as `factors=64`, and are not tuned. `weights` are by event type.
+    `settings` are the model's own, such as `factors=64` for `als`, and are not tuned. `weights` are by event type.
     `prefilter` may have `since` and `min_customers`.
     """
     with validating("the options"):

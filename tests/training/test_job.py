@@ -53,3 +53,35 @@ def test_parameters_that_are_not_finite_are_refused(dataset):
     assert gate.judge(model, None).passed
     model.shapes["als"].vectors[3, 0] = np.nan
     assert not gate.judge(model, None).passed
+
+
+def trained(store, alias="main", **changes):
+    """The manifest, and whether there was a search."""
+    job, activities = Job.new(store, RECIPE.model_copy(update={"trials": 2, **changes}), alias), set()
+    Run(store, job, lambda activity, done: activities.add(activity)).publish()
+    return store.promoted(alias), "tuning" in activities
+
+
+def arrive(store, count):
+    store.lake.import_events(events(*({"customer_id": f"{count}-{n}", "product_id": "p1"} for n in range(count))))
+
+
+def test_retraining_reuses_the_tuned_settings_and_still_evaluates(shop_store):
+    first, searched = trained(shop_store)
+    assert searched
+    for count in (1, 2):
+        arrive(shop_store, count)
+        again, searched = trained(shop_store)
+        assert (searched, again.settings, again.tuning.version) == (False, first.settings, first.version)
+        assert again.evaluation is not None
+
+
+@pytest.mark.parametrize(
+    ("count", "changes"),
+    [(1, {"retune": True}), (1, {"settings": {"factors": 8}}), (1, {"alias": "other"}), (15_001, {})],
+)
+def test_it_searches_again_when_asked_or_when_the_recipe_or_the_amount_of_data_changes(shop_store, count, changes):
+    trained(shop_store)
+    arrive(shop_store, count)
+    manifest, searched = trained(shop_store, **changes)
+    assert (searched, manifest.tuning.version) == (True, manifest.version)

@@ -62,7 +62,7 @@ def recipe(model: str, assignments: list[str] | None, tune: bool, since: datetim
     return message
 
 
-def assigned(assignments: list[str] | None, option: str = "--set", example: str = "factors=64") -> dict[str, str]:
+def assigned(assignments: list[str] | None, option: str = "--set", example: str = "seed=1") -> dict[str, str]:
     """An option such as `--set` as a mapping. A model's settings class gives the values their types."""
     for assignment in assignments or ():
         if "=" not in assignment:

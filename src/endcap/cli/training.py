@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from endcap import defaults
-from endcap.cli import output
+from endcap.cli import output, wording
 from endcap.cli.options import Alias, Assignments, Data, Json, MinCustomers, Server, Since, connect, open_store, recipe
-from endcap.errors import EndcapError, NotReady
+from endcap.errors import EndcapError, InvalidInput, NotReady
 
 if TYPE_CHECKING:
     from endcap.client import Client
@@ -23,6 +23,7 @@ def train(
     model: Annotated[str, Option(help="The algorithm.")] = defaults.MODEL,
     assignments: Assignments = None,
     tune: Annotated[bool, Option(help="Search for settings and score them, or only fit once.")] = True,
+    retune: Annotated[bool, Option("--retune", help="Search again, and do not reuse the live settings.")] = False,
     since: Since = None,
     min_customers: MinCustomers = 1,
     alias: Alias = defaults.ALIAS,
@@ -32,6 +33,9 @@ def train(
 ) -> None:
     """Tune a model, evaluate it, and publish it if it passes. --server takes the trainer's address."""
     request = recipe(model, assignments, tune, since, min_customers)
+    if retune and not tune:
+        raise InvalidInput("--retune searches and --no-tune does not: leave one out")
+    request.retune = retune
     with output.progress() as progress:
         if server:
             client = connect(server, data)
@@ -73,12 +77,18 @@ def await_job(client: Client, job_id: str, progress: Progress) -> ModelVersion:
 
 def show(version: ModelVersion) -> None:
     settings = sorted(output.fields(version)["settings"].items())
-    chosen = ", ".join(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in settings if v is not None)
+    chosen = ", ".join(
+        f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in settings if v not in (None, [])
+    )
     counts = f"{version.events:,} events, {version.customers:,} customers and {version.products:,} products"
     print(f"Trained {version.model} on {counts}." + (f"\nSettings: {chosen}" if chosen else ""))
+    for line in wording.choices(version):
+        print(line)
     if version.HasField("evaluation"):
         print()
         output.scores({version.model: version.evaluation})
         print()
     if version.verdict.passed:
         print(f"Published version {version.version} as {', '.join(version.aliases)}: {version.verdict.reason}.")
+    if version.HasField("evaluation"):
+        print(wording.outcome(version.evaluation))

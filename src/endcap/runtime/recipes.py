@@ -22,6 +22,7 @@ def recipe_of(request: model_pb2.Recipe, settings: Settings) -> Recipe:
         model=request.model or defaults.MODEL,
         settings=fixed,
         tune=not request.no_tune,
+        retune=request.retune,
         trials=settings.trials,
         prefilter=Prefilter(since=since, min_customers=request.min_customers or 1),
         weights=settings.weights,

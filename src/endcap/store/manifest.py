@@ -17,6 +17,16 @@ class Snapshot(BaseModel, frozen=True):
     products: int
 
 
+class Tuning(BaseModel, frozen=True):
+    """The search that found a version's settings."""
+
+    version: str
+    """The version for which it ran."""
+    events: int
+    question: str
+    """A digest of the recipe. The settings answer no other."""
+
+
 class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
     version: str
@@ -28,6 +38,7 @@ class Manifest(BaseModel, frozen=True):
     customers: int
     products: int
     evaluation: Evaluation | None
+    tuning: Tuning | None = None
     buckets: int
     checksums: dict[str, str] = {}
     """The SHA-256 of every file but the buckets."""

@@ -9,11 +9,11 @@ from pydantic import BaseModel
 
 from endcap import limits, models
 from endcap.data.dataset import Dataset
-from endcap.errors import NotReady
+from endcap.errors import Corrupt, InvalidInput, NotFound, NotReady
 from endcap.evaluation.results import Evaluation
 from endcap.progress import Progress, silent
 from endcap.store import buckets, layout
-from endcap.store.manifest import Manifest, Snapshot, Verdict
+from endcap.store.manifest import Manifest, Snapshot, Tuning, Verdict
 from endcap.store.published import Published
 from endcap.store.store import Store
 from endcap.training import gate
@@ -28,6 +28,8 @@ class Job(BaseModel, frozen=True):
     recipe: Recipe
     alias: str
     snapshot: Snapshot
+    reused: Tuning | None = None
+    """The earlier search whose settings the recipe fixes."""
 
     @classmethod
     def new(cls, store: Store, recipe: Recipe, alias: str) -> Self:
@@ -35,7 +37,10 @@ class Job(BaseModel, frozen=True):
         limits.check_name("alias", alias)
         models.configured(recipe.model, recipe.settings)
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-        return cls(id=name, recipe=recipe, alias=alias, snapshot=_snapshot(store))
+        snapshot, reused = _snapshot(store), None
+        if live := _reusable(store, recipe, alias):
+            recipe, reused = recipe.model_copy(update={"settings": live.settings}), live.tuning
+        return cls(id=name, recipe=recipe, alias=alias, snapshot=snapshot, reused=reused)
 
 
 def study_of(store: Store, recipe: Recipe, progress: Progress = silent, snapshot: Snapshot | None = None) -> Study:
@@ -66,16 +71,20 @@ class Run:
         settings, evaluation = self._study.tune(), self.evaluate()
         model, dataset = self._study.fit(), self._study.dataset
         self._progress("saving", 0)
+        events, tuning = len(dataset.histories.events), self._job.reused
+        if not tuning and evaluation and (self._study.trials or self._study.settled):
+            tuning = Tuning(version=self._job.id, events=events, question=self._job.recipe.question)
         manifest = Manifest(
             version=self._job.id,
             created_at=datetime.now(UTC),
             model=self._job.recipe.model,
             settings=settings,
             snapshot=self._job.snapshot,
-            events=len(dataset.histories.events),
+            events=events,
             customers=len(dataset.customers),
             products=len(dataset.products),
             evaluation=evaluation,
+            tuning=tuning,
             buckets=buckets.count_for(dataset),
         )
         files = layout.head_files(model.head) | layout.shape_files(model.shapes)
@@ -97,6 +106,20 @@ class Run:
     @cached_property
     def _study(self) -> Study:
         return study_of(self._store, self._job.recipe, self._progress, self._job.snapshot)
+
+
+def _reusable(store: Store, recipe: Recipe, alias: str) -> Manifest | None:
+    """The live version, if it was tuned for this recipe, on between half and twice as many events as there are."""
+    if recipe.retune or recipe.grid or not (versions := store.promotions.versions(alias)):
+        return None
+    try:
+        live = store.versions.manifest(versions[0])
+        models.configured(live.model, live.settings)
+    except (Corrupt, InvalidInput, NotFound):  # training anew is the cure for a damaged or outdated version
+        return None
+    if live.tuning and live.tuning.question == recipe.question:
+        return live if 0.5 <= store.lake.counts().events / live.tuning.events <= 2 else None
+    return None
 
 
 def _snapshot(store: Store) -> Snapshot:

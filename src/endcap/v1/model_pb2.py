@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65ndcap/v1/model.proto\x12\tendcap.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x01\n\x06Recipe\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x08settings\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07no_tune\x18\x03 \x01(\x08\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rmin_customers\x18\x05 \x01(\r\"S\n\x06Scores\x12\x0c\n\x04ndcg\x18\x01 \x01(\x01\x12\x11\n\tprecision\x18\x02 \x01(\x01\x12\x0e\n\x06recall\x18\x03 \x01(\x01\x12\x10\n\x03\x61uc\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x06\n\x04_auc\"\x86\x01\n\nEvaluation\x12\t\n\x01k\x18\x01 \x01(\x05\x12\x11\n\tcustomers\x18\x02 \x01(\x05\x12!\n\x06scores\x18\x03 \x01(\x0b\x32\x11.endcap.v1.Scores\x12\'\n\x0c\x62\x65st_sellers\x18\x04 \x01(\x0b\x32\x11.endcap.v1.Scores\x12\x0e\n\x06margin\x18\x05 \x01(\x01\")\n\x07Verdict\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x9f\x02\n\x0cModelVersion\x12\x0f\n\x07version\x18\x01 \x01(\t\x12.\n\ncreated_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05model\x18\x03 \x01(\t\x12)\n\x08settings\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06\x65vents\x18\x05 \x01(\x03\x12\x11\n\tcustomers\x18\x06 \x01(\x03\x12\x10\n\x08products\x18\x07 \x01(\x03\x12)\n\nevaluation\x18\x08 \x01(\x0b\x32\x15.endcap.v1.Evaluation\x12#\n\x07verdict\x18\t \x01(\x0b\x32\x12.endcap.v1.Verdict\x12\x0f\n\x07\x61liases\x18\n \x03(\t\"\xc1\x02\n\x06Status\x12\x0e\n\x06\x65vents\x18\x01 \x01(\x03\x12\x11\n\tcustomers\x18\x02 \x01(\x03\x12\x10\n\x08products\x18\x03 \x01(\x03\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12/\n\x07\x61liases\x18\x05 \x03(\x0b\x32\x1e.endcap.v1.Status.AliasesEntry\x12\x1d\n\x10undrained_events\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x1e\n\x11undrained_seconds\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12 \n\x06shards\x18\x08 \x03(\x0b\x32\x10.endcap.v1.Shard\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x13\n\x11_undrained_eventsB\x14\n\x12_undrained_seconds\"H\n\x05Shard\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x10\n\x08versions\x18\x04 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65ndcap/v1/model.proto\x12\tendcap.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x01\n\x06Recipe\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x08settings\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07no_tune\x18\x03 \x01(\x08\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rmin_customers\x18\x05 \x01(\r\x12\x0e\n\x06retune\x18\x06 \x01(\x08\"S\n\x06Scores\x12\x0c\n\x04ndcg\x18\x01 \x01(\x01\x12\x11\n\tprecision\x18\x02 \x01(\x01\x12\x0e\n\x06recall\x18\x03 \x01(\x01\x12\x10\n\x03\x61uc\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x06\n\x04_auc\"\x86\x01\n\nEvaluation\x12\t\n\x01k\x18\x01 \x01(\x05\x12\x11\n\tcustomers\x18\x02 \x01(\x05\x12!\n\x06scores\x18\x03 \x01(\x0b\x32\x11.endcap.v1.Scores\x12\'\n\x0c\x62\x65st_sellers\x18\x04 \x01(\x0b\x32\x11.endcap.v1.Scores\x12\x0e\n\x06margin\x18\x05 \x01(\x01\")\n\x07Verdict\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\xc2\x02\n\x0cModelVersion\x12\x0f\n\x07version\x18\x01 \x01(\t\x12.\n\ncreated_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05model\x18\x03 \x01(\t\x12)\n\x08settings\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06\x65vents\x18\x05 \x01(\x03\x12\x11\n\tcustomers\x18\x06 \x01(\x03\x12\x10\n\x08products\x18\x07 \x01(\x03\x12)\n\nevaluation\x18\x08 \x01(\x0b\x32\x15.endcap.v1.Evaluation\x12#\n\x07verdict\x18\t \x01(\x0b\x32\x12.endcap.v1.Verdict\x12\x0f\n\x07\x61liases\x18\n \x03(\t\x12!\n\x06tuning\x18\x0b \x01(\x0b\x32\x11.endcap.v1.Tuning\")\n\x06Tuning\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\"\xc1\x02\n\x06Status\x12\x0e\n\x06\x65vents\x18\x01 \x01(\x03\x12\x11\n\tcustomers\x18\x02 \x01(\x03\x12\x10\n\x08products\x18\x03 \x01(\x03\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12/\n\x07\x61liases\x18\x05 \x03(\x0b\x32\x1e.endcap.v1.Status.AliasesEntry\x12\x1d\n\x10undrained_events\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x1e\n\x11undrained_seconds\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12 \n\x06shards\x18\x08 \x03(\x0b\x32\x10.endcap.v1.Shard\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x13\n\x11_undrained_eventsB\x14\n\x12_undrained_seconds\"H\n\x05Shard\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x10\n\x08versions\x18\x04 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,19 +36,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUS_ALIASESENTRY']._loaded_options = None
   _globals['_STATUS_ALIASESENTRY']._serialized_options = b'8\001'
   _globals['_RECIPE']._serialized_start=100
-  _globals['_RECIPE']._serialized_end=249
-  _globals['_SCORES']._serialized_start=251
-  _globals['_SCORES']._serialized_end=334
-  _globals['_EVALUATION']._serialized_start=337
-  _globals['_EVALUATION']._serialized_end=471
-  _globals['_VERDICT']._serialized_start=473
-  _globals['_VERDICT']._serialized_end=514
-  _globals['_MODELVERSION']._serialized_start=517
-  _globals['_MODELVERSION']._serialized_end=804
-  _globals['_STATUS']._serialized_start=807
-  _globals['_STATUS']._serialized_end=1128
-  _globals['_STATUS_ALIASESENTRY']._serialized_start=1039
-  _globals['_STATUS_ALIASESENTRY']._serialized_end=1085
-  _globals['_SHARD']._serialized_start=1130
-  _globals['_SHARD']._serialized_end=1202
+  _globals['_RECIPE']._serialized_end=265
+  _globals['_SCORES']._serialized_start=267
+  _globals['_SCORES']._serialized_end=350
+  _globals['_EVALUATION']._serialized_start=353
+  _globals['_EVALUATION']._serialized_end=487
+  _globals['_VERDICT']._serialized_start=489
+  _globals['_VERDICT']._serialized_end=530
+  _globals['_MODELVERSION']._serialized_start=533
+  _globals['_MODELVERSION']._serialized_end=855
+  _globals['_TUNING']._serialized_start=857
+  _globals['_TUNING']._serialized_end=898
+  _globals['_STATUS']._serialized_start=901
+  _globals['_STATUS']._serialized_end=1222
+  _globals['_STATUS_ALIASESENTRY']._serialized_start=1133
+  _globals['_STATUS_ALIASESENTRY']._serialized_end=1179
+  _globals['_SHARD']._serialized_start=1224
+  _globals['_SHARD']._serialized_end=1296
 # @@protoc_insertion_point(module_scope)

@@ -31,12 +31,15 @@ class Recipe(_message.Message):
     NO_TUNE_FIELD_NUMBER: _builtins.int
     SINCE_FIELD_NUMBER: _builtins.int
     MIN_CUSTOMERS_FIELD_NUMBER: _builtins.int
+    RETUNE_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The algorithm, such as "als". Empty means the default. INVALID_ARGUMENT if there is none of that name."""
     no_tune: _builtins.bool
     """Use the defaults for the rest instead. A training job then fits once, with no hold-out."""
     min_customers: _builtins.int
     """Train only on products that at least this many customers have taken. By default, on all."""
+    retune: _builtins.bool
+    """Search for settings even if those of the live version could be reused."""
     @_builtins.property
     def settings(self) -> _struct_pb2.Struct:
         """Settings to fix; tuning chooses the rest. INVALID_ARGUMENT names one that is unknown or out of range."""
@@ -53,10 +56,11 @@ class Recipe(_message.Message):
         no_tune: _builtins.bool = ...,
         since: _timestamp_pb2.Timestamp | None = ...,
         min_customers: _builtins.int = ...,
+        retune: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings", "since", b"since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_customers", b"min_customers", "model", b"model", "no_tune", b"no_tune", "settings", b"settings", "since", b"since"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_customers", b"min_customers", "model", b"model", "no_tune", b"no_tune", "retune", b"retune", "settings", b"settings", "since", b"since"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -184,6 +188,7 @@ class ModelVersion(_message.Message):
     EVALUATION_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
     ALIASES_FIELD_NUMBER: _builtins.int
+    TUNING_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """Its name."""
     model: _builtins.str
@@ -214,6 +219,10 @@ class ModelVersion(_message.Message):
     def aliases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The aliases that it is promoted under."""
 
+    @_builtins.property
+    def tuning(self) -> Global___Tuning:
+        """How its settings were found. Unset if they were not tuned."""
+
     def __init__(
         self,
         *,
@@ -227,14 +236,41 @@ class ModelVersion(_message.Message):
         evaluation: Global___Evaluation | None = ...,
         verdict: Global___Verdict | None = ...,
         aliases: _abc.Iterable[_builtins.str] | None = ...,
+        tuning: Global___Tuning | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "evaluation", b"evaluation", "settings", b"settings", "verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "evaluation", b"evaluation", "settings", b"settings", "tuning", b"tuning", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "created_at", b"created_at", "customers", b"customers", "evaluation", b"evaluation", "events", b"events", "model", b"model", "products", b"products", "settings", b"settings", "verdict", b"verdict", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "created_at", b"created_at", "customers", b"customers", "evaluation", b"evaluation", "events", b"events", "model", b"model", "products", b"products", "settings", b"settings", "tuning", b"tuning", "verdict", b"verdict", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ModelVersion: _TypeAlias = ModelVersion  # noqa: Y015
+
+@_typing.final
+class Tuning(_message.Message):
+    """The search that found a version's settings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    """The version for which it ran: this one, or an earlier one whose settings were reused."""
+    events: _builtins.int
+    """How many events there were then."""
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+        events: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tuning: _TypeAlias = Tuning  # noqa: Y015
 
 @_typing.final
 class Status(_message.Message):
