@@ -3,7 +3,7 @@
 ALIAS = "main"
 DATA = "endcap-data"
 TENANT = "default"
-MODEL = "als"
+MODEL = "hybrid"
 LIST_LENGTH = 10
 PORT = 50051
 SERVICES = ("router", "ingest", "trainer", "evaluator", "param-server")

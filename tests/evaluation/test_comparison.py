@@ -93,7 +93,7 @@ def test_a_replay_counts_each_customer_once(small_shop):
 
 def test_a_new_metric_is_one_function_and_one_line(small_shop, monkeypatch):
     monkeypatch.setitem(metrics.AT_K, "hit_rate", lambda shown: shown.hit.any(axis=1).astype(float))
-    found = notebook.evaluate(*small_shop, grid={"factors": [4]}, metric="hit_rate")
+    found = notebook.evaluate(*small_shop, models=["als"], grid={"factors": [4]}, metric="hit_rate")
     mean = found.summary.filter(model="als", metric="hit_rate")["mean"].item()
     assert mean == pytest.approx((by_model(found, "recall")["als"] > 0).mean())
     assert "hit rate@10" in repr(found)

@@ -21,6 +21,7 @@ from endcap.v1.model_pb2 import Recipe
 
 _SHARDS = 2
 _REQUESTS = 1_000
+_RECIPE = Recipe(settings={"budget_seconds": 30})
 
 
 def run() -> None:
@@ -38,10 +39,10 @@ def run() -> None:
                 progress("starting the services", 0)
                 deployment.wait_until_ready()
                 if deployment.redis_url:
-                    version = training.await_job(client, client.submit(), progress)
+                    version = training.await_job(client, client.submit(_RECIPE), progress)
                 else:
                     output.note(f"Training here, without the job queue. To use it, {NO_REDIS}.")
-                    version = training.train_here(store, settings, Recipe(), defaults.ALIAS, progress)
+                    version = training.train_here(store, settings, _RECIPE, defaults.ALIAS, progress)
                 while version.verdict.passed and client.status().model_version != version.version:
                     deployment.wait_until_ready()
                     time.sleep(0.2)

@@ -107,7 +107,7 @@ class Hybrid(Learner):
 
     def _moment(self, dataset: Dataset, plan: Plan, progress: Progress, like: Moment | None = None) -> Moment:
         days = clock.horizon_days(dataset, self.horizon)
-        listed = sources.entries(days, plan.dense, self.language, self.seed)
+        listed = sources.entries(days, plan, self.language, self.seed)
         wanted = like.parts.sources.keys() if like else set(sources.NAMES).difference(self.without)
         parts = sources.fit(listed, wanted, dataset, progress, every=like is not None)
         known, columns, fields = traits.of(dataset, days, self.language)
@@ -115,7 +115,7 @@ class Hybrid(Learner):
 
     def _alone(self, name: str, dataset: Dataset, progress: Progress) -> Parts:
         listed = sources.entries(
-            clock.horizon_days(dataset, self.horizon), self._plan(dataset).dense, self.language, self.seed
+            clock.horizon_days(dataset, self.horizon), self._plan(dataset), self.language, self.seed
         )
         parts = sources.fit(listed, {name}, dataset, progress)
         if not parts.sources:

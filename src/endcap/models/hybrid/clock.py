@@ -35,8 +35,11 @@ class Takes(NamedTuple):
 
     def counts(self, half_life: float, products: int) -> Array:
         """Each product's takes, where one halves as this share of them goes by. The newest counts in full."""
-        faded = np.exp2(-np.minimum((self.ages - self.ages.min(initial=1)) / np.float32(half_life), 60))
-        return np.bincount(self.products, self.weights * faded, products)
+        return np.bincount(self.products, self.faded(half_life), products)
+
+    def faded(self, half_life: float) -> Array:
+        halvings = (self.ages - self.ages.min(initial=1)) / np.float32(half_life)
+        return np.asarray(self.weights * np.exp2(-np.minimum(halvings, 60)))
 
 
 def horizon_days(dataset: Dataset, share: float) -> float:

@@ -11,7 +11,8 @@ from endcap.data.dataset import Dataset
 from endcap.data.splits import Split
 
 _MOST_WINDOWS = 40
-_OLDEST = 0.5  # no window starts before this share of the events
+_MOST_CUSTOMERS = 40_000  # in all windows together, whose features take about 2 GiB
+_REACH = 0.4  # the share of the events that the windows cover at most
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,20 @@ class Plan:
     """The most in one window."""
     dense: int
     """How many products EASE covers."""
+    factors: int
 
     @classmethod
     def of(cls, dataset: Dataset, seconds: float | None, horizon: float) -> Self:
         """Costs are in seconds on two cores. `train` goes through the windows twice, and trains three rankers."""
-        events = len(dataset.histories.events)
+        events, rows = len(dataset.histories.events), len(dataset.histories)
         seconds = seconds or default_seconds(events)
-        dense = int(np.clip(400 * seconds ** (1 / 3), 300, 3_000))
-        window = 0.05 + 1.5e-6 * events + 7e-11 * min(dense, len(dataset.products)) ** 3
-        windows = int(np.clip(0.2 * seconds / window, 2, _MOST_WINDOWS))
-        overlap = max(1, round(windows * horizon / 0.2)) if windows < 10 else int(np.ceil(windows * horizon / _OLDEST))
-        return cls(
-            windows, max(overlap, min(2, windows // 5)), max(200, int(min(400 * seconds, 60_000) / windows)), dense
-        )
+        dense = int(np.clip(350 * seconds ** (1 / 3), 300, 4_000))
+        factors = 128 if 1e-6 * (events + 10 * rows) < seconds / 60 else 48
+        window = 0.12 + 2e-6 * events + 4e-11 * min(dense, len(dataset.products)) ** 3
+        windows = int(np.clip(seconds / 5 / window, 2, _MOST_WINDOWS))
+        customers = int(seconds / 2 / (1.5e-3 + 4e-6 * events / max(1, rows)))
+        overlap = max(int(np.ceil(windows * horizon / _REACH)), min(2, windows // 5))
+        return cls(windows, overlap, max(200, min(customers, _MOST_CUSTOMERS) // windows), dense, factors)
 
     def splits(self, dataset: Dataset, horizon: float) -> Iterator[tuple[int, Split]]:
         """Newest first, by number. The first few end early, at now."""

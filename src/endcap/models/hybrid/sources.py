@@ -15,6 +15,7 @@ from endcap.models.als import Als
 from endcap.models.content import Content
 from endcap.models.context import Context
 from endcap.models.hybrid.clock import Takes
+from endcap.models.hybrid.plan import Plan
 from endcap.models.knn import Knn
 from endcap.models.neighbourhood import Neighbourhood
 from endcap.models.popular import Popular, customer_counts
@@ -83,17 +84,17 @@ class Ease(Neighbourhood):
         return self.source("taken by customers like you", dataset), Neighbours.of(similarities)
 
 
-def entries(days: float, dense: int, language: str, seed: int) -> dict[str, Entry]:
+def entries(days: float, plan: Plan, language: str, seed: int) -> dict[str, Entry]:
     """For a time scale of `days`, or of zero if events have no times. The first that fits also serves strangers."""
     taken, like, trending = "taken by customers who chose {title}", "like {title}", "trending in {category}"
     content = {"neighbours": 60, "products_per_term": 300, "language": language}
     if not days:
         return {
             "popular": Entry(Popular(), "best seller in {category}"),
-            "als": Entry(Als(seed=seed)),
+            "als": Entry(Als(factors=plan.factors, seed=seed)),
             "knn": Entry(Knn(neighbours=100), taken),
             "cosine": Entry(Knn(neighbours=100, similarity="cosine"), taken),
-            "ease": Entry(Ease(products=dense, neighbours=100), taken),
+            "ease": Entry(Ease(products=plan.dense, neighbours=100), taken),
             "together": Entry(Knn(neighbours=60, basket="order", similarity="cosine"), "bought with {title}"),
             "content": Entry(Content(**content), like),
         }
@@ -103,12 +104,12 @@ def entries(days: float, dense: int, language: str, seed: int) -> dict[str, Entr
         "trending": Entry(Trending(), trending),
         "rising": Entry(Rising(half_life=0.02), trending),
         "surging": Entry(Rising(half_life=0.0005), trending),
-        "als": Entry(Als(iterations=6, damping=0.6, half_life_days=12 * days, seed=seed)),
-        "als-recent": Entry(Als(factors=32, iterations=6, alpha=30, damping=0.6, half_life_days=days, seed=seed)),
+        "als": Entry(Als(factors=plan.factors, iterations=6, alpha=5, damping=0.4, shrinkage=0.5, seed=seed)),
+        "als-recent": Entry(Als(factors=32, iterations=6, alpha=30, damping=0.6, half_life_days=1.5 * days, seed=seed)),
         "knn": Entry(Knn(half_life_days=8 * days, **cosine), taken, rereading=days),
         "lately": Entry(Lately(half_life_days=days / 2, asymmetry=0.3, **cosine), taken, rereading=days),
         "ease": Entry(
-            Ease(products=dense, neighbours=100, half_life_days=4 * days, history_half_life_days=8 * days), taken
+            Ease(products=plan.dense, neighbours=100, half_life_days=4 * days, history_half_life_days=8 * days), taken
         ),
         "together": Entry(
             Knn(basket="order", half_life_days=4 * days, history_half_life_days=4 * days, **cosine),

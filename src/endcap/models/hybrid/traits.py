@@ -68,6 +68,11 @@ def _trends(firsts: Takes, every: Takes, count: int) -> dict[str, Array]:
         exposure = 1.05 - np.exp2(-oldest / half_life)
         columns[f"pace {half_life}"] = np.log(recent[half_life] / exposure + 0.1)
         columns[f"events {half_life}"] = np.log(every.counts(half_life, count) + 0.1)
+    for half_life in HALF_LIVES[:2]:
+        # Only those who lack a product can take it anew, and the busiest customers have the best sellers already.
+        busy = np.bincount(firsts.owners, firsts.faded(half_life))
+        having = np.bincount(firsts.products, busy[firsts.owners], count) / (busy.sum() or 1)
+        columns[f"room {half_life}"] = np.log(1.02 - having)
     return columns | {"age": np.log(oldest + tick), "lull": np.log(newest + tick)}
 
 
