@@ -71,3 +71,14 @@ def test_augment_adds_columns_to_a_pandas_frame():
 def test_bad_input_is_named(call, words):
     with pytest.raises(InvalidInput, match=words):
         call()
+
+
+def test_a_frame_without_customers_is_refused_instead_of_read_as_guests():
+    with pytest.raises(InvalidInput, match="named customer_id"):
+        notebook.fit(SALES.rename({"customer_id": "user_id"}).with_columns(order_id=1))
+
+
+def test_a_context_reaches_the_model(small_shop):
+    recommender = notebook.fit(*small_shop, model="trending", tune=False)
+    listed = recommender.recommend("nobody", context={"category": "Floor 0 > Aisle 3"})["product_id"]
+    assert {int(product[1:]) % 10 for product in listed} == {3}

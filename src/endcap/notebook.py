@@ -42,7 +42,12 @@ class Recommender:
     _dataset: Dataset = field(repr=False)
     _pandas: bool = field(repr=False)
 
-    def recommend(self, customers: Iterable[str | int] | str | int | None = None, n: int = defaults.LIST_LENGTH) -> Any:
+    def recommend(
+        self,
+        customers: Iterable[str | int] | str | int | None = None,
+        n: int = defaults.LIST_LENGTH,
+        context: Mapping[str, str] | None = None,
+    ) -> Any:
         """Lists for these customers, or for all, in the kind of frame that `fit` was given.
 
         The columns are customer_id, rank (from 1), product_id, score and reason. Ids are text.
@@ -50,7 +55,8 @@ class Recommender:
         limits.check_list_length(n)
         ids = self._dataset.customers.names if customers is None else _ids(customers)
         histories = self._dataset.histories.take(self._dataset.customers.find(ids)).newest(limits.HISTORY_LENGTH)
-        lists = path.recommend(self.model, Customers.of(self.model.head, histories, self.model.shapes), n)
+        asked = Customers.of(self.model.head, histories, self.model.shapes, [context] * len(ids) if context else ())
+        lists = path.recommend(self.model, asked, n)
         table = lists.table(ids, self.model.head)
         return table.to_pandas() if self._pandas else table
 
@@ -66,7 +72,7 @@ def fit(
     prefilter: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> Recommender:
-    """Train as `endcap train` does, on pandas or Polars frames with the columns that `endcap import` takes.
+    """Train as `endcap train` does, on pandas or Polars frames whose columns are named as Endcap's fields.
 
     `settings` are the model's own, such as `factors=64` for `als`, and are not tuned. `weights` are by event type.
     `prefilter` may have `since` and `min_customers`.
@@ -114,7 +120,9 @@ def _shared(weights: Mapping[str, float] | None, prefilter: Mapping[str, Any] | 
 
 def _study(recipe: Recipe, events: Frame, products: Frame | None) -> Study:
     def load() -> Dataset:
-        log = as_events(_polars(events)).unique("key", keep="first").with_columns(import_id=pl.lit("frame"))
+        if "customer_id" not in (table := _polars(events)).columns:
+            raise InvalidInput(f"the events need a column named customer_id, and have: {', '.join(table.columns)}")
+        log = as_events(table).unique("key", keep="first").with_columns(import_id=pl.lit("frame"))
         catalogue = pl.DataFrame(schema=SCHEMA) if products is None else as_products(_polars(products))
         return Dataset.of(log.lazy(), catalogue.lazy(), recipe.weights)
 

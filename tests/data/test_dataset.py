@@ -33,3 +33,15 @@ def test_hashes_are_those_that_stored_data_was_written_with():
     assert Ids.of(pl.Series(["0"])).hashes.tolist() == [hash_of("0")] == [1838281907459330133]
     names = pl.Series([f"é{number}" for number in range(50)])
     assert sorted(Ids.of(names).hashes) == sorted(map(hash_of, names))
+
+
+def test_a_stray_purchase_does_not_turn_a_publisher_into_a_shop(small_shop):
+    kinds = pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("purchase")).otherwise(pl.lit("view"))
+    histories = dataset_of(small_shop[0].with_columns(type=kinds)).histories
+    assert histories.owned.columns.tolist() == histories.strengths().columns.tolist()
+
+
+def test_empty_levels_are_no_categories():
+    catalogue = pl.DataFrame({"product_id": ["a", "b"], "category": [" > ", "Home >  > Cups"]})
+    categories = dataset_of([{"customer_id": "c", "product_id": "a"}], catalogue).details.categories
+    assert categories.rows() == [(1, "Home"), (1, "Home > Cups")]

@@ -116,3 +116,19 @@ def test_a_sample_keeps_its_customers_whole_truth(small_shop):
     chosen = {customer for customer, _ in sample}
     assert len(chosen) == 25
     assert sample == {pair for pair in everyone if pair[0] in chosen}
+
+
+def test_buying_what_was_only_viewed_is_foreseeable_and_viewing_it_again_is_not():
+    steps = [("a", "view"), ("b", "view"), ("c", "purchase"), ("d", "view")] + [("d", "view")] * 3
+    steps += [("a", "purchase"), ("b", "view"), ("c", "purchase")]
+    log = [
+        {"customer_id": "1", "product_id": product, "type": kind, "timestamp": 1_700_000_000 + moment}
+        for moment, (product, kind) in enumerate(steps)
+    ]
+    (split,) = slices_of(log, share=0.3).test
+    assert truth_of(split) == {("1", "a")}
+
+
+def test_a_few_timed_events_leave_an_untimed_log_split_at_random(small_shop):
+    log = small_shop[0].with_columns(timestamp=pl.when(pl.int_range(pl.len()) % 7_000 == 0).then("timestamp"))
+    assert slices_of(log).test.held.mean() == pytest.approx(0.05, abs=0.005)

@@ -52,6 +52,7 @@ def test_titles_in_any_script_find_a_product_that_nobody_has_bought(titles):
         ("tags", ["Sale, tea", "coffee", "TEA"]),
         ("category", ["Home > Tea", "Garden > Tea", "Home>Coffee"]),
         ("price", [9.0, 40.0, 15.0]),
+        ("title", ["<b>Caf&eacute;</b>", "<b>Rake</b>", "Café"]),
         ("description", ["<p>Holds tea</p>", "<p>Cuts grass</p>", "Brews tea"]),
     ],
 )

@@ -19,6 +19,8 @@ from endcap.data.histories import DAY, Histories
 from endcap.data.ids import Ids, hash_of, hashed
 from endcap.errors import NotReady
 
+_STRAY = 0.001  # a share of purchases this small does not turn a publisher into a shop
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -43,7 +45,9 @@ class Dataset:
         owners = customers.find(table["customer_id"])
         guests, guest_rows = np.unique(table["guest"].drop_nulls().to_numpy(), return_inverse=True)
         owners[owners < 0] = len(customers) + guest_rows
-        encoding = Encoding(products, weights, has_purchases=bool((table["type"] == hash_of(PURCHASE)).any()))
+        encoding = Encoding(
+            products, weights, has_purchases=(table["type"] == hash_of(PURCHASE)).sum() > _STRAY * len(table)
+        )
         records = activity.records(table)
         del table
         histories = encoding.histories(len(customers) + len(guests), owners, records)

@@ -32,7 +32,9 @@ class Details:
     @cached_property
     def categories(self) -> pl.DataFrame:
         """A row for each `product` and each `category` that it is in: "A" and "A > B" for a product in "A > B"."""
-        levels = pl.col("category").str.split(">").list.eval(pl.element().str.strip_chars().filter(pl.element() != ""))
+        levels = (
+            pl.col("category").str.split(">").list.eval(pl.element().str.strip_chars().replace("", None).drop_nulls())
+        )
         paths = self.catalogue.select(levels=levels).with_row_index("product")
         paths = paths.with_columns(depth=pl.int_ranges(1, pl.col("levels").list.len() + 1)).explode("depth")
         named = paths.drop_nulls().select("product", category=pl.col("levels").list.head("depth").list.join(" > "))

@@ -17,7 +17,7 @@ class Encoding:
     weights: Mapping[str, float]
     """By event type. A type that is not named weighs as a view."""
     has_purchases: bool
-    """Where nothing is ever bought, as at a publisher, a customer has whatever they have opened."""
+    """Where hardly anything is bought, as at a publisher, a customer has whatever they have opened."""
 
     def histories(self, count: int, owners: Array, activity: Array) -> Histories:
         """`ACTIVITY` records, and the row that each belongs to. Those of unknown products are left out."""

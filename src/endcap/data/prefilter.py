@@ -25,5 +25,8 @@ class Prefilter(BaseModel, frozen=True, extra="forbid"):
             takers = np.bincount(dataset.histories.strengths().columns, minlength=len(dataset.products))
             dataset = dataset.where((takers >= self.min_customers)[dataset.histories.events["product"]])
         if not len(dataset.histories.events):
-            raise InvalidInput("no events are left to train on: choose an earlier `since` or a lower `min_customers`")
+            raise InvalidInput(
+                "no events are left to train on, once any newest are held back: "
+                "choose an earlier `since` or a lower `min_customers`, or train without tuning"
+            )
         return dataset

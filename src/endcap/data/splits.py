@@ -16,8 +16,9 @@ from endcap.errors import InvalidInput
 
 
 def by_time(dataset: Dataset, share: float) -> Array:
-    """The newest `share` of the events, with all others of their first moment. Without times, `at_random`."""
-    return _last(dataset.histories.events["time"], share) if dataset.span_days else at_random(dataset, share)
+    """The newest `share` of the events, with all others of their first moment. If that is all, `at_random`."""
+    newest = _last(dataset.histories.events["time"], share)
+    return at_random(dataset, share) if newest.all() else newest
 
 
 def by_customer(dataset: Dataset, share: float) -> Array:
@@ -48,7 +49,7 @@ class Split:
     customers: Array
     """The rows of `past` that have something to foresee."""
     truth: Sparse
-    """What each of them then took for the first time, among products that someone had taken before."""
+    """What each of them then took or bought for the first time, among products that someone had taken before."""
     taken: Array
     """For each row of `past`, how many products it has taken."""
     takers: Array
@@ -58,12 +59,13 @@ class Split:
     def of(cls, dataset: Dataset, past: Array, future: Array) -> Self:
         """From two masks over the events."""
         earlier = dataset.where(past)
-        before, after = earlier.histories.strengths(), dataset.histories.where(future).strengths()
+        later = dataset.histories.where(future)
+        before, after = earlier.histories.strengths(), later.strengths()
         owners = sparse.row_of_each(after.indptr)
         taken, takers = before.lengths.astype(np.int32), np.bincount(before.columns, minlength=len(dataset.products))
         known = (owners < len(dataset.customers)) & (taken[owners] > 0) & (takers[after.columns] > 0)
-        old, pairs = np.append(_pairs(before), np.iinfo(np.int64).max), _pairs(after)
-        truth = after.where(known & (old[np.searchsorted(old, pairs)] != pairs))
+        first_bought = _also_in(after, later.owned) & ~_also_in(after, earlier.histories.owned)
+        truth = after.where(known & (~_also_in(after, before) | first_bought))
         customers = np.flatnonzero(truth.lengths)
         return cls(earlier, customers, truth.take(customers), taken, takers)
 
@@ -79,6 +81,12 @@ def _last(order: Array, share: float) -> Array:
     """The `share` that come last in `order`, and any that tie with them."""
     first = int(len(order) * (1 - share) + 0.5)
     return order >= np.partition(order, first)[first] if first < len(order) else np.zeros(len(order), bool)
+
+
+def _also_in(matrix: Sparse, other: Sparse) -> Array:
+    """For each entry, whether `other` has it too."""
+    pairs, others = _pairs(matrix), np.append(_pairs(other), np.iinfo(np.int64).max)
+    return np.asarray(others[np.searchsorted(others, pairs)] == pairs)
 
 
 def _pairs(matrix: Sparse) -> Array:

@@ -14,7 +14,7 @@ _BLOCK_SCORES = 2**23
 
 
 class Places(NamedTuple):
-    """An entry for each entry of the truth. Products that a customer had taken before are not in their ranking."""
+    """An entry for each entry of the truth. Products that a customer has are not in their ranking, as in a list."""
 
     indptr: Array
     auc: Array
@@ -28,7 +28,7 @@ def of(model: Model, customers: Customers, truth: Sparse) -> Places | None:
     if len(model.head.sources) != 1:
         return None
     (name,) = model.head.sources
-    known = customers.histories.strengths()
+    known = customers.histories.owned
 
     def work(part: slice) -> tuple[Array, Array]:
         rows = np.arange(part.start, part.stop)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 class Bpr(Algorithm):
     factors: int = Field(64, ge=1, le=1024, description="Length of each vector.")
-    iterations: int = Field(40, ge=1, le=10_000, description="Epochs. Each takes about one step for each pair.")
+    iterations: int = Field(40, ge=1, le=10_000, description="Epochs. Each takes at most one step for each pair.")
     draws: int = Field(8, ge=1, le=64, description="Products drawn for each negative. 1 is the paper's uniform draw.")
     customer_step: float = Field(0.1, gt=0, le=1, description="η for the customer.")
     positive_step: float = Field(0.1, gt=0, le=1, description="η for the product that was taken.")

@@ -17,6 +17,7 @@ from endcap.compute import Array, sparse
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
 from endcap.data.details import Details
+from endcap.data.importing.markup import plain_text
 from endcap.errors import NotReady
 from endcap.models import text
 from endcap.models.attributes import attributes, normalised
@@ -112,5 +113,6 @@ def catalogue_terms(details: Details, language: str) -> pl.DataFrame:
 
 def _read(texts: pl.DataFrame, language: str) -> pl.DataFrame:
     analyser = text.Analyser(language)
+    texts = texts.with_columns(plain_text(texts[name]) for name in ("title", "description"))
     rows = [(product, *term) for product, *fields in texts.iter_rows() for term in analyser.terms(*fields)]
     return pl.DataFrame(rows, {"product": pl.UInt32, "field": pl.String, "term": pl.String}, orient="row")

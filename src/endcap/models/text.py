@@ -1,6 +1,5 @@
 """The terms of a product's title and description: words, entities, and the attitude taken to them."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
@@ -11,7 +10,6 @@ from icu4py.breakers import SentenceBreaker, WordBreaker
 from pydantic import AfterValidator
 
 LANGUAGES = ("none", *Stemmer.algorithms())
-_MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|&#?\w+;")
 _CLEAR_POLARITY = 0.1
 
 
@@ -35,7 +33,7 @@ class Analyser:
         """A field and a term for each occurrence. The title's words are the product's keywords."""
         keywords = _with_pairs(self._stems(_tokens(title)))
         yield from (("title", word) for word in keywords)
-        for sentence in SentenceBreaker(_MARKUP.sub(" ", description), "und") if description else ():
+        for sentence in SentenceBreaker(description, "und") if description else ():
             tokens = _tokens(sentence)
             words = _with_pairs(self._stems(tokens))
             entities = [" ".join(self._stems(name)) for name in _names(tokens)]
@@ -67,6 +65,8 @@ def _names(tokens: list[str]) -> Iterator[list[str]]:
         name = list(run)
         if capitalised and (position or len(name) > 1):
             yield name
+        if capitalised and not position and len(name) > 1:  # as in "This Acme kettle"
+            yield name[1:]
 
 
 def _attitude(sentence: str) -> str:
