@@ -46,9 +46,10 @@ def _time(column: pl.Expr, source: pl.DataType) -> pl.Expr:
     if source.is_temporal():
         return column.cast(TIME)
     number = _number(column, source)
-    # Smaller numbers are more likely dates such as 20240131 or spreadsheet days than moments before 1973.
+    # Smaller numbers are more likely dates such as 20240131 or spreadsheet days than moments before 1973,
+    # and 202401311405 is more likely a date and time than milliseconds in 1976.
     micros = pl.when(number.is_between(1e8, 1e10)).then(number * 1e6)
-    epoch = micros.when(number.is_between(1e11, 1e13)).then(number * 1e3).round().cast(pl.Int64).cast(TIME)
+    epoch = micros.when(number.is_between(2.2e11, 1e13)).then(number * 1e3).round().cast(pl.Int64).cast(TIME)
     if source != pl.String:
         return epoch
     text = column.str.strip_chars().str.replace("T", " ", literal=True)

@@ -60,6 +60,9 @@ def test_ids_that_a_spreadsheet_rounded_are_not_merged(shop):
         ("Wed, 31 Jan 2024 15:05:00 GMT+0100", "February 3, 2024"),
         ("31-Jan-2024 14:05", "20240203"),
         ("45322.586805556", "45325"),
+        ("202401311405", "202402030000"),
+        ("Wed 31/01/2024 - 14:05", "Saturday, 03/02/2024"),
+        ("31/01/2024 2:05pm", "03/02/2024 12am"),
     ],
 )
 def test_usual_spellings_of_time_are_the_same_moments(shop, pair):
@@ -68,9 +71,20 @@ def test_usual_spellings_of_time_are_the_same_moments(shop, pair):
     assert stored(shop, "timestamp") == expected
 
 
-@pytest.mark.parametrize("value", ["14:05", "Jan 31", "March 2024", "2024", "17", "31/02/2024", "2024-01-31 9:00 CST"])
+@pytest.mark.parametrize(
+    "value", ["14:05", "Jan 31", "March 2024", "2024", "17", "31/02/2024", "2024-01-31 9:00 CST", "1/2/2024 UTC"]
+)
 def test_a_time_is_never_made_up(shop, value):
     assert "timestamp must be" in shop.refusal(table("timestamp", [value]))
+
+
+@pytest.mark.parametrize("header", ["Date,Time", "Order Date,Order Time", "transaction_date,transaction_time"])
+def test_a_time_of_day_in_its_own_column_joins_the_date(shop, header):
+    for when in ("31/01/2024,9:05", "31/01/2024,2:05 PM", "2024-01-31,1899-12-31 15:05:00", "2024-01-31,"):
+        assert shop.add(f"user,item,{header}\nc,p,{when}\n")["added"] == 1
+    shop.add(f"user,item,{header}\nc,p,2024-01-31 18:00,18:00\n")
+    assert sorted(time.hour for (time,) in shop.events("timestamp")) == [0, 9, 14, 15, 18]
+    assert "time_of_day must be" in shop.refusal(f"user,item,{header}\nc,p,2024-01-31,late\n")
 
 
 @pytest.mark.parametrize(("order", "months"), [("day-first", [2, 4]), ("month-first", [1, 3])])

@@ -42,7 +42,8 @@ _EVENTS = {
     "visitor_id": "visitorid anonymousid cookieid sessionid usersession visitor session",
     "order_id": "orderid ordernumber orderno invoiceno invoicenumber invoiceid invoice transactionid basketid order",
     "timestamp": "timestamp eventtime eventtimestamp transactiontimestamp datetime orderdate ordertime orderedat "
-    "invoicedate purchasedate transactiondate createdat datecreated date time ts",
+    "invoicedate purchasedate transactiondate saledate createdat datecreated date time ts",
+    "time_of_day": "timeofday ordertime invoicetime purchasetime transactiontime saletime time",
     "type": "eventtype type eventname event action",
     "quantity": "quantity lineitemquantity qty qtyordered itemquantity productquantity quantityrefund",
     "returned": "returnedquantity quantityreturned refundedquantity quantityrefunded qtyrefunded refundedqty",

@@ -57,7 +57,7 @@ def recognise(header: Sequence[str], kind: Kind, chosen: Mapping[str, str]) -> C
     for field, names in layout.names.items():
         own = [field] if field in free and names and not layout.name else []
         matches = own or next(filter(None, (_named(free, name) for name in names.split())), [])
-        if field in chosen or not matches:
+        if field in chosen or not matches or (field == "time_of_day" and not _has_room_for_time(columns, matches[0])):
             continue
         if twins := [name for name in free if name in (*matches[1:], f"{matches[0]} (2)")]:
             raise InvalidInput(f"both {matches[0]!r} and {twins[0]!r} could be {field}; {_choose(header, field)}")
@@ -66,7 +66,7 @@ def recognise(header: Sequence[str], kind: Kind, chosen: Mapping[str, str]) -> C
         columns = {field: name for field, name in columns.items() if field in chosen or field not in PRODUCT_NAMES[1:]}
     if "context" in columns:
         columns = {field: name for field, name in columns.items() if field in chosen or not field.startswith(CONTEXT)}
-    for group in _NEEDED[kind]:
+    for group in [*_NEEDED[kind], *([["timestamp"]] if "time_of_day" in columns else [])]:
         if not columns.keys() & set(group):
             raise InvalidInput(f"no column is recognised as {' or '.join(group)}; {_choose(header, group[0])}")
     return ColumnMap(layout, columns)
@@ -89,6 +89,11 @@ def _layout(header: Sequence[str], kind: Kind) -> Layout:
     *systems, plain = LAYOUTS[kind]
     fitting = (layout for layout in systems if all(names.intersection(mark.split()) for mark in layout.marks))
     return plain if "product_id" in header else next(fitting, plain)
+
+
+def _has_room_for_time(columns: Mapping[str, str], time: str) -> bool:
+    day = columns.get("timestamp", time)
+    return day != time and "date" in folded(day) and "time" not in folded(day)
 
 
 def _named(header: Sequence[str], name: str) -> list[str]:

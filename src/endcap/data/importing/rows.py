@@ -23,6 +23,7 @@ _KINDS = {
     | {
         "sku": ID,
         "title": ID,
+        "time_of_day": times.CLOCK,
         "returned": NUMBER,
         "status": TEXT,
         "cancelled_at": FLAG,
@@ -74,6 +75,7 @@ class _Converter:
         read = pl.DataFrame([self._read(column) for column in given])
         typed = columns.converted(read, self._kinds)
         faults = [fault for fault in self._faults(batch, given, typed) if fault[1].any()]
+        typed = times.joined(typed)
         # Context has few distinct values, so this takes a fraction of the room.
         typed = typed.cast({name: pl.Categorical for name in typed.columns if name.startswith(CONTEXT)})
         if not faults:
@@ -89,6 +91,8 @@ class _Converter:
         kind = self._kinds[column.name]
         if kind is MOMENT:
             column = times.read(column, self._order).alias(column.name)
+        elif kind is times.CLOCK:
+            column = times.time_of_day(_as_text(column))
         elif kind is NUMBER and column.dtype == pl.String:
             column = numbers.read(column, self._mark).alias(column.name)
         elif column.name == "cancelled_at":

@@ -1,5 +1,6 @@
 """Times as people and spreadsheets write them. One without an offset is taken as UTC."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
@@ -8,11 +9,14 @@ from functools import lru_cache
 import polars as pl
 from dateutil import parser
 
-from endcap.data.columns import ISO_SPELLINGS, MOMENT, TIME
+from endcap.data.columns import ISO_SPELLINGS, MOMENT, TIME, Kind
 from endcap.data.importing.options import DateOrder
 from endcap.errors import InvalidInput
 
-_SPLIT = r"^(?<day>.*?)(?:(?:T|,? | at )\s*(?<clock>\d{1,2}:\d{2}.*))?$"
+CLOCK = Kind(pl.Duration("us"), lambda column, _: column, "a time such as 14:05")
+_CLOCK = r"\d{1,2}(?::\d{2}| ?(?i:[ap]m)).*"
+_WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]*[., ]+"
+_SPLIT = rf"^(?:{_WEEKDAY})?(?<day>.*?)(?:(?:^|T|,? | at | - )\s*(?<clock>{_CLOCK}))?$"
 _NUMERIC_DAY = r"^(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})$"
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _ANY_DAY = datetime(2000, 1, 1, tzinfo=UTC)
@@ -27,6 +31,24 @@ def read(column: pl.Series, order: Callable[[], DateOrder]) -> pl.Series:
     text = column.cast(pl.String)
     rest = text.filter(times.is_null()).drop_nulls().unique()
     return times.fill_null(text.replace_strict(rest, _spelled(rest, order), default=None, return_dtype=TIME))
+
+
+def time_of_day(text: pl.Series) -> pl.Series:
+    """From midnight, or null. A workbook puts a day in 1899 in front of it."""
+    written = text.filter(text.str.contains(_CLOCK)).unique()
+    clocks = _parts(written)["clock"]
+    return text.replace_strict(
+        written, _each(clocks, _clock, clocks, CLOCK.dtype), default=None, return_dtype=CLOCK.dtype
+    )
+
+
+def joined(fields: pl.DataFrame) -> pl.DataFrame:
+    """With the `time_of_day` added to each `timestamp` that is only a date."""
+    if "time_of_day" not in fields.columns:
+        return fields
+    day = pl.col("timestamp")
+    moment = pl.when(day == day.dt.truncate("1d")).then(day + pl.col("time_of_day"))
+    return fields.with_columns(timestamp=moment.fill_null(day)).drop("time_of_day")
 
 
 def date_order(columns: Iterable[pl.Series]) -> DateOrder:
@@ -69,7 +91,7 @@ def _spelled(text: pl.Series, order: Callable[[], DateOrder]) -> pl.Series:
     else:
         numeric = both["day-first"].fill_null(both["month-first"])
     named = _each(parts["day"].filter(~parts["day"].str.contains(_NUMERIC_DAY)), _day, parts["day"], TIME)
-    clock = _each(parts["clock"], _clock, parts["clock"], pl.Duration("us"))
+    clock = _each(parts["clock"], _clock, parts["clock"], CLOCK.dtype)
     written = numeric.cast(TIME).fill_null(named) + clock
     # A spreadsheet counts days. Only those from 1982 to 2064 are taken for dates.
     serial = text.str.replace(",", ".").cast(pl.Float64, strict=False)
@@ -101,7 +123,7 @@ def _readings(days: pl.Series) -> pl.DataFrame:
 
 def _day(text: str) -> datetime | None:
     """A date that names its month or starts with its year. What it leaves out is not filled in."""
-    if len(text) < 50 and (text[:4].isdigit() or any(map(str.isalpha, text))):
+    if len(text) < 50 and re.search(r"(?i)^\d{4}|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", text):
         with suppress(ValueError, OverflowError):
             one, other = (parser.parse(text, default=_ANY_DAY + timedelta(days), tzinfos=_zone) for days in (0, 400))
             return one.astimezone(UTC) if one == other and one.year >= 1900 else None
