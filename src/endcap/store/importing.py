@@ -16,7 +16,7 @@ from endcap.data import products
 from endcap.data.columns import shown
 from endcap.data.events import RETURN
 from endcap.data.importing import catalogue, files, formats, orders, rows
-from endcap.data.importing.mapping import ColumnMap, header_score, recognise
+from endcap.data.importing.mapping import ColumnMap, header_score, overlooked, recognise
 from endcap.data.importing.options import Kind, Options
 from endcap.data.importing.rejects import Rejects
 from endcap.data.importing.sheet import Sheet
@@ -76,6 +76,7 @@ class Import:
             self._summary.files += 1
             if mapping.columns not in self._summary.mappings:
                 self._summary.mappings.append(dict(mapping.columns))
+                self._summary.notes += overlooked(sheet.columns, mapping, self._options.columns)
             yield read.accepted, mapping
         rejects.write()
         self._progress("saving", 0.5)
@@ -121,6 +122,8 @@ class Import:
             if others := sorted(set(types) - {*weighed, RETURN}):
                 named = ", ".join(map(shown, others[:10]))
                 summary.notes.append(f"These types count as views until the settings weigh them: {named}.")
+                if not {*weighed, RETURN} & set(types):
+                    summary.notes.append("If these rows are purchases, undo this import and add --map type=")
         returns = orders.returns(kept, self._lake.events(), batch)
         added = self._lake.import_events(pl.concat([batch, returns.lazy()]), self._id, dry_run=dry)
         summary.undone = min(len(returns), added)

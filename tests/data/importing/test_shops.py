@@ -1,6 +1,7 @@
 import json
 
 import polars as pl
+import pytest
 
 from endcap import defaults
 from endcap.data.dataset import Dataset
@@ -194,3 +195,34 @@ def test_a_plain_catalogue_updates_only_its_fields(shop):
     shop.stock("product_id,title,price,available\n007,Mug,4,yes\n7,Cup,5,In stock\n")
     shop.stock("product_id,price,available\n007,3,\n007,6,\n7,,OUT_OF_STOCK\n")
     assert shop.products("title", "price", "available") == {"007": ("Mug", 6, True), "7": ("Cup", 5, False)}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    ["Item #,SKU,Item Name,Quantity (- Refund)", "Item ID,SKU,Name,Quantity (- Refund)", "Item #,SKU,Product Name,Qty"],
+)
+def test_a_lines_number_is_not_taken_for_its_product(shop, columns):
+    shop.stock("id,sku,name\n10,M,Mug\n20,,Cap\n")
+    shop.add(f"Order Number,{columns}\n7,1,M,Mug,1\n8,1,,Cap,1\n")
+    assert shop.events("order_id", "product_id") == [("7", "10"), ("8", "20")]
+
+
+def test_a_product_column_beside_a_sku_is_a_title(shop):
+    shop.stock("id,sku,name\n10,M,Mug\n20,,Cap\n")
+    shop.add("Order,Product,SKU\n7,Large mug,M\n8,Cap,\n")
+    assert shop.events("order_id", "product_id") == [("7", "10"), ("8", "20")]
+
+
+def test_an_item_id_beside_a_sku_has_to_be_explained(shop):
+    text = "Order ID,Item ID,SKU\n7,9001,M\n"
+    assert "--map 'sku=SKU'" in shop.refusal(text)
+    shop.add(text, "--map", "sku=SKU")
+    assert shop.events("product_id") == [("M",)]
+
+
+def test_columns_that_are_probably_misread_are_pointed_out(shop):
+    text = "Order,Item,Cust Ref,Type\n1,p,c,Shoes\n"
+    notes = " ".join(shop.add(text, "--dry-run")["notes"])
+    assert "'Cust Ref', undo this import and add --map customer_id=" in notes
+    assert "--map type=" in notes
+    assert shop.add(text, "--map", "customer_id=", "--map", "type=")["notes"] == []

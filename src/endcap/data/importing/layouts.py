@@ -36,16 +36,17 @@ _PRICE = "price unitprice lineitemprice itemprice itemcost productprice variantp
 _EVENTS = {
     "product_id": f"{_PRODUCT_ID} product item",
     "sku": _SKU,
-    "title": "lineitemname itemname productname producttitle articlename",
+    "title": "lineitemname itemname productname producttitle articlename product item",
     "customer_id": "customerid userid personid clientid householdid memberid customeruserid customernumber customerno "
-    "customeremail email emailaddress billingemail emailbilling customer user",
+    "custid buyerid customeremail email emailaddress billingemail emailbilling buyeremail customer user",
     "visitor_id": "visitorid anonymousid cookieid sessionid usersession visitor session",
-    "order_id": "orderid ordernumber orderno invoiceno invoicenumber invoiceid invoice transactionid basketid order",
+    "order_id": "orderid ordernumber orderno invoiceno invoicenumber invoiceid invoice transactionid basketid "
+    "amazonorderid order",
     "timestamp": "timestamp eventtime eventtimestamp transactiontimestamp datetime orderdate ordertime orderedat "
     "invoicedate purchasedate transactiondate saledate createdat datecreated date time ts",
     "time_of_day": "timeofday ordertime invoicetime purchasetime transactiontime saletime time",
     "type": "eventtype type eventname event action",
-    "quantity": "quantity lineitemquantity qty qtyordered itemquantity productquantity quantityrefund",
+    "quantity": "quantity lineitemquantity qty qtyordered itemquantity productquantity transactionqty quantityrefund",
     "returned": "returnedquantity quantityreturned refundedquantity quantityrefunded qtyrefunded refundedqty",
     "status": "orderstatus financialstatus status",
     "cancelled_at": "cancelledat canceledat",
@@ -97,7 +98,8 @@ def _woocommerce_orders(column: Columns) -> Mapping[str, pl.Expr]:
 
 _WOOCOMMERCE_ORDERS = Layout(
     "WooCommerce",
-    _EVENTS | {"title": "itemname productname name", "returned": ""},
+    # `Item #` and `Item ID` number an order's lines.
+    _EVENTS | {"product_id": "productid", "title": "itemname productname name", "returned": ""},
     marks=["quantityrefund"],  # `Quantity (- Refund)`, of the usual export plugin
     derived=_woocommerce_orders,
 )

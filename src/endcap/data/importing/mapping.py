@@ -1,6 +1,7 @@
 """Which of a sheet's columns holds which field."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -15,6 +16,8 @@ from endcap.errors import InvalidInput
 CONTEXT = "context."
 PRODUCT_NAMES = ("product_id", "sku", "title")
 _NEEDED: Mapping[Kind, Sequence[Sequence[str]]] = {"events": [PRODUCT_NAMES, ACTORS], "products": [["product_id"]]}
+
+_HINTS = {"customer_id": "cust|buyer|client|mail", "timestamp": "date|time", "quantity": "qty|quantity|units"}
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,15 @@ def recognise(header: Sequence[str], kind: Kind, chosen: Mapping[str, str]) -> C
         if twins := [name for name in free if name in (*matches[1:], f"{matches[0]} (2)")]:
             raise InvalidInput(f"both {matches[0]!r} and {twins[0]!r} could be {field}; {_choose(header, field)}")
         columns[field] = matches[0]
+    if kind == "events" and "product_id" not in chosen and {"product_id", "sku"} <= columns.keys():
+        name = columns["product_id"]
+        if folded(name) in ("product", "item"):  # beside a SKU, that is a title or a line's number
+            del columns["product_id"]
+        elif folded(name) == "itemid" and "order_id" in columns:
+            raise InvalidInput(
+                f"{name!r} could be the id of a product or of an order's line: "
+                f"say --map 'product_id={name}' or --map 'sku={columns['sku']}'"
+            )
     if kind == "events" and "product_id" in columns:
         columns = {field: name for field, name in columns.items() if field in chosen or field not in PRODUCT_NAMES[1:]}
     if "context" in columns:
@@ -70,6 +82,18 @@ def recognise(header: Sequence[str], kind: Kind, chosen: Mapping[str, str]) -> C
         if not columns.keys() & set(group):
             raise InvalidInput(f"no column is recognised as {' or '.join(group)}; {_choose(header, group[0])}")
     return ColumnMap(layout, columns)
+
+
+def overlooked(header: Sequence[str], mapping: ColumnMap, chosen: Mapping[str, str]) -> Iterator[str]:
+    """A note for each main field that has no column, if an unused one looks like it."""
+    for field, hint in _HINTS.items():
+        if field in mapping.layout.names and field not in {*mapping.columns, *chosen}:
+            unused = [name for name in header if name not in mapping.columns.values() and re.search(hint, folded(name))]
+            if unused:
+                advice = (
+                    f"If it is {' or '.join(map(shown, unused[:3]))}, undo this import and add --map {field}=COLUMN."
+                )
+                yield f"No column is recognised as {field}. {advice}"
 
 
 def header_score(kind: Kind, chosen: Mapping[str, str]) -> Score:

@@ -19,7 +19,9 @@ _KEPT = pl.Schema({"order_id": pl.String(), "product_id": pl.String(), "kept": p
 _SIGNED = pl.when(pl.col("type") == RETURN).then(-pl.col("quantity")).when(pl.col("type") == PURCHASE).then("quantity")
 _CANCELLED = r"(?i)^\s*(wc-)?(cancell?ed|refunded|returned|void(ed)?|failed|expired|trash|(checkout-)?draft)\s*$"
 _TYPES = {
-    **dict.fromkeys(["buy", "bought", "order", "purchased", "sale", "transaction"], PURCHASE),
+    **dict.fromkeys(
+        ["buy", "bought", "order", "payment", "placed order", "purchased", "sale", "transaction"], PURCHASE
+    ),
     **dict.fromkeys(["cancel", "canceled", "cancellation", "cancelled", "refund", "refunded", "returned"], RETURN),
     **dict.fromkeys(["add to cart", "add-to-cart", "add_to_cart", "addtocart"], "cart"),
     "": PURCHASE,
