@@ -226,3 +226,36 @@ def test_columns_that_are_probably_misread_are_pointed_out(shop):
     assert "'Cust Ref', undo this import and add --map customer_id=" in notes
     assert "--map type=" in notes
     assert shop.add(text, "--map", "customer_id=", "--map", "type=")["notes"] == []
+
+
+def test_a_refund_that_is_both_a_status_and_a_line_leaves_other_orders_alone(shop):
+    lines = "1,c,p,1,paid,2024-01-01\n2,c,p,2,refunded,2024-02-01\n2,c,p,-2,refunded,2024-02-05\n"
+    for _ in range(2):
+        shop.add("Order,Customer,Item,Qty,Status,Date\n" + lines)
+        assert owned(shop) == {("c", "p"): 1}
+
+
+def test_a_refund_that_is_both_a_quantity_and_a_line_is_subtracted_once(shop):
+    shop.add("Order,Customer,Item,Qty,Qty Refunded\n1,c,p,3,1\n1,c,p,-1,\n")
+    assert owned(shop) == {("c", "p"): 2}
+
+
+def test_a_cancellation_finds_a_line_from_before_the_catalogue(shop):
+    orders = "Order,Customer,SKU,Status\n1,c,T-S,{}\n1,c,T-M,paid\n"
+    shop.add(orders.format("paid"))
+    shop.stock(SHOPIFY_PRODUCTS)
+    assert [shop.add(orders.format("cancelled"))["undone"] for _ in range(2)] == [1, 0]
+    assert owned(shop) == {("c", "T-M"): 1}
+
+
+@pytest.mark.parametrize("column", ["cancelled_at", "Cancelled?"])
+def test_a_cancellation_column_can_say_no(shop, column):
+    shop.add(f"order,item,{column}\n1,p,FALSE\n2,p,No\n3,p,0.0\n4,p,TRUE\n5,p,2024-01-31\n")
+    assert shop.events("order_id") == [("1",), ("2",), ("3",)]
+
+
+def test_either_status_cancels_and_an_unknown_one_is_pointed_out(shop):
+    lines = "1,p,Shipped,fully_refunded\n2,p,Cancelled by customer,paid\n3,p,Storniert,paid\n4,p,Shipped,paid\n"
+    summary = shop.add("Order,Item,Order Status,Payment Status\n" + lines)
+    assert shop.events("order_id") == [("3",), ("4",)]
+    assert summary["notes"] == ["These statuses are not taken as cancelled: 'Storniert'."]

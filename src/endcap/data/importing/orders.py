@@ -17,7 +17,16 @@ from endcap.data.importing.mapping import CONTEXT, PRODUCT_NAMES
 _LINE = ("order_id", "product_id")
 _KEPT = pl.Schema({"order_id": pl.String(), "product_id": pl.String(), "kept": pl.Float64()})
 _SIGNED = pl.when(pl.col("type") == RETURN).then(-pl.col("quantity")).when(pl.col("type") == PURCHASE).then("quantity")
-_CANCELLED = r"(?i)^\s*(wc-)?(cancell?ed|refunded|returned|void(ed)?|failed|expired|trash|(checkout-)?draft)\s*$"
+_CANCELLED = (
+    r"(?i)^\s*(wc-|(fully|order|payment|checkout).)?"
+    r"(cancell?ed|refunded|returned|void(ed)?|failed|declined|expired|trash|draft)(.by.*)?\s*$"
+)
+_STANDING = (
+    r"(?i)^\s*(wc-|partially.)?"
+    r"(paid|pending|authori[sz]ed|open|on.hold|processing|confirmed"
+    r"|(un)?shipped|(un)?fulfilled|delivered|completed?|refunded|)\s*$"
+)
+_STATUSES = ("status", "payment_status")
 _TYPES = {
     **dict.fromkeys(
         ["buy", "bought", "order", "payment", "placed order", "purchased", "sale", "transaction"], PURCHASE
@@ -54,16 +63,20 @@ def read(rows: pl.DataFrame, layout: Layout, guests: Collection[str], catalogue:
     # The key is of the product as the source names it, so a line stays the same line when the catalogue changes.
     names = [name for name in PRODUCT_NAMES if name in rows.columns]
     keyed = events.keyed(rows.with_columns(product_id=pl.coalesce(names)))
+    as_named = keyed.clear()
     if names != ["product_id"]:
         found = _found(rows, catalogue)
+        if "cancelled" in keyed.columns:
+            # An import from before the catalogue stored these lines under their SKU or title.
+            as_named = keyed.filter(found.is_not_null() & ~keyed["product_id"].is_in(found.unique().implode()))
         keyed = keyed.with_columns(product_id=found.fill_null(keyed["product_id"]))
         if found.has_nulls() and ("title" in names or found.null_count() < len(found)):
             notes.append(_unmatched(found))
     kept = pl.DataFrame(schema=_KEPT)
     cancelled = 0
     if "cancelled" in keyed.columns:
-        kept = _kept(keyed)
-        keyed = _net_of_returns(keyed)
+        kept = pl.concat([_kept(keyed), _kept(as_named)])
+        keyed = _with_credited_purchases(_net_of_returns(keyed))
         keyed, cancelled = _without(keyed, keyed["cancelled"])
     skipped = {"fee or discount": fees, "guest without an order or a visitor": nameless, "cancelled": cancelled}
     whole = events.completed(_with_context(keyed.lazy())).select(*events.SCHEMA)
@@ -79,10 +92,11 @@ def returns(kept: pl.DataFrame, stored: pl.LazyFrame, arriving: pl.LazyFrame) ->
         stored.select(*events.SCHEMA, imported=pl.col("import_id").is_not_null()),
         arriving.with_columns(imported=True),
     ]
-    lines = pl.concat(both).join(kept.lazy().group_by(_LINE).min(), on=_LINE).filter(_SIGNED.is_not_null())
+    least = kept.lazy().group_by(_LINE).min()
+    lines = pl.concat(both).join(least, on=_LINE, maintain_order="left").filter(_SIGNED.is_not_null())
     # Live returns are left out, because those made here will supersede them.
     live_purchase = (pl.col("type") == PURCHASE) & ~imported.any().over(*_LINE, "type")
-    lines = lines.filter(imported | live_purchase).unique("key").sort("key")
+    lines = lines.filter(imported | live_purchase).unique("key", keep="first").sort("key")
     due = lines.group_by(_LINE).agg(
         pl.col("customer_id", "visitor_id", "price", "kept").first(),
         pl.col("timestamp").max(),
@@ -104,7 +118,7 @@ def _with_cancelled(rows: pl.DataFrame) -> pl.DataFrame:
     """With a `cancelled` column, if any row can be. A return is not, whatever status it has."""
     signs = {
         "cancelled": pl.col("cancelled"),
-        "status": pl.col("status").str.contains(_CANCELLED),
+        **{name: pl.col(name).str.contains(_CANCELLED) for name in _STATUSES},
         "cancelled_at": pl.col("cancelled_at"),
         "returned": pl.lit(False),
     }
@@ -131,7 +145,7 @@ def _with_order_fields(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
             filled.append(pl.col(name).fill_null(value))
             continues |= pl.col(name).is_null() & value.is_not_null()
     if "cancelled" in rows.columns:
-        has_status = pl.col("status").is_not_null() if "status" in rows.columns else pl.lit(False)
+        has_status = pl.any_horizontal(False, *(pl.col(n).is_not_null() for n in _STATUSES if n in rows.columns))
         ended = rows.filter("cancelled" if layout.status_on_first_line else pl.col("cancelled") & ~continues)
         inherits = continues & ~has_status & order.is_in(ended["order_id"].implode()).fill_null(False)
         filled.append(pl.col("cancelled") | inherits)
@@ -147,7 +161,10 @@ def _kept(rows: pl.DataFrame) -> pl.DataFrame:
     lines = padded(events.completed(rows.lazy()), pl.Schema({"returned": pl.Float64()})).drop_nulls("order_id")
     returned = pl.col("returned").abs().fill_null(0)
     affected = lines.filter(pl.col("cancelled") | (returned > 0)).select(_LINE)
-    kept = pl.when(~pl.col("cancelled")).then(_SIGNED - returned).sum().clip(0)
+    standing = ~pl.col("cancelled") & (pl.col("type") == PURCHASE)
+    bought, credited = (pl.col("quantity").filter(which).sum() for which in (standing, pl.col("type") == RETURN))
+    # A returned quantity and a return's own line are two accounts of the same goods.
+    kept = (bought - pl.max_horizontal(returned.filter(standing).sum(), credited)).clip(0)
     return lines.join(affected, on=_LINE, how="semi").group_by(_LINE).agg(kept=kept).collect()
 
 
@@ -160,6 +177,14 @@ def _net_of_returns(rows: pl.DataFrame) -> pl.DataFrame:
     left = pl.col("quantity").fill_null(1) - pl.col("returned").abs()
     quantity = pl.when(alone).then(left).otherwise("quantity")
     return rows.with_columns(quantity=quantity, cancelled=pl.col("cancelled") | (alone & (left <= 0)))
+
+
+def _with_credited_purchases(rows: pl.DataFrame) -> pl.DataFrame:
+    """A cancelled line stays if its order also has a return of it, which would else undo some other purchase."""
+    lines = events.completed(rows.lazy())
+    credits = lines.filter(pl.col("type") == RETURN).select(_LINE).unique().with_columns(credited=True)
+    marked = lines.join(credits, on=_LINE, how="left", maintain_order="left")
+    return rows.with_columns(marked.select(pl.col("cancelled") & pl.col("credited").is_null()).collect())
 
 
 def _with_context(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -196,5 +221,9 @@ def _doubts(rows: pl.DataFrame) -> Iterator[str]:
             other = rows["customer_id"].filter(~rows["customer_id"].str.contains(WHOLE))[0]
             kept = f"Customer ids keep their .0, because some are not whole numbers, such as {shown(other)}."
             yield f"{kept} If that means a guest, undo this import and name it with --guest."
-    if "status" in rows.columns and (partly := rows["status"].str.contains("(?i)partially.refunded").sum()):
-        yield f"{partly:,} rows are partly refunded. Where no column says which line it was, all lines still count."
+    for status in (rows[name] for name in _STATUSES if name in rows.columns):
+        if partly := status.str.contains("(?i)partially.refunded").sum():
+            yield f"{partly:,} rows are partly refunded. Where no column says which line it was, all lines still count."
+        words = status.drop_nulls().unique().sort()
+        if len(unknown := words.filter(~words.str.contains(_CANCELLED) & ~words.str.contains(_STANDING))):
+            yield f"These statuses are not taken as cancelled: {', '.join(map(shown, unknown[:10]))}."

@@ -26,6 +26,7 @@ _KINDS = {
         "time_of_day": times.CLOCK,
         "returned": NUMBER,
         "status": TEXT,
+        "payment_status": TEXT,
         "cancelled_at": FLAG,
         "cancelled": FLAG,
         "fee": FLAG,
@@ -96,7 +97,7 @@ class _Converter:
         elif kind is NUMBER and column.dtype == pl.String:
             column = numbers.read(column, self._mark).alias(column.name)
         elif column.name == "cancelled_at":
-            column = _says_something(column) & ~_as_text(column).is_in(["0", "false"])
+            column = _says_something(column) & ~_as_text(column).str.contains(r"(?i)^\s*(0|0\.0|f|false|n|no)\s*$")
         elif kind in (TEXT, TAGS) and column.dtype == pl.String:
             column = _tidy(markup.plain_text(column) if column.name == "description" else column)
         elif kind is FLAG and column.dtype != pl.Boolean:
