@@ -259,3 +259,9 @@ def test_either_status_cancels_and_an_unknown_one_is_pointed_out(shop):
     summary = shop.add("Order,Item,Order Status,Payment Status\n" + lines)
     assert shop.events("order_id") == [("3",), ("4",)]
     assert summary["notes"] == ["These statuses are not taken as cancelled: 'Storniert'."]
+
+
+def test_stock_counts_and_a_feeds_words_say_what_is_available(shop):
+    shop.stock("id,In Stock\na,12\nb,0\nc,-2\nd,preorder\ne,discontinued\nf,100\n")
+    assert [name for name, (available,) in shop.products("available").items() if not available] == ["b", "c", "e"]
+    assert len(shop.products()) == 6

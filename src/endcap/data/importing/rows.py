@@ -35,7 +35,10 @@ _KINDS = {
 }
 _NOTHING = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null", r"\n", "0000-00-00", "0000-00-00 00:00:00"]
 """What exports write for an empty number, time or flag. An id may be any of these."""
-_STOCK_WORDS = {"^(in.?stock|y|t|1.0)$": "true", "^(out.?of.?stock|sold.?out|n|f|0.0)$": "false"}
+_STOCK_WORDS = {
+    r"^(in.?stock|available|(on.?)?back.?order|pre.?order|y|t|[1-9]\d*(\.0+)?)$": "true",
+    r"^(out.?of.?stock|unavailable|sold.?out|discontinued|n|f|(0|-\d+)(\.0+)?)$": "false",
+}
 _ROUNDED = r"^-?\d([.,]\d+)?E\+[1-9]\d$"
 _TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|summe|gesamt):?\s*$"
 _T = TypeVar("_T")
