@@ -138,7 +138,7 @@ def shown(value: object) -> str:
 
 def masked(text: str) -> str:
     """Without email addresses, which shops use as customer ids and which must stay out of logs."""
-    return re.sub(r"[^\s,;'\"@]{1,256}@[^\s,;'\"]+", "<email>", text)
+    return re.sub(r"[^\s,;'\"@][^\s,;\"@]{0,255}@[^\s,;'\"]+", "<email>", text)
 
 
 @lru_cache(maxsize=1024)

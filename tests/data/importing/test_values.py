@@ -135,3 +135,7 @@ def test_a_comma_separated_file_has_decimal_points(shop):
 @pytest.mark.parametrize("value", ["about 3", "1,2,3", "inf", "#DIV/0!", "(5)"])
 def test_a_number_is_never_made_up(shop, value):
     assert "price must be" in shop.refusal(table("price", [value]))
+
+
+def test_an_email_address_with_an_apostrophe_is_hidden_whole(shop):
+    assert '"<email>"' in shop.refusal(table("price", ["first.o'last@example.com"]))
