@@ -203,3 +203,11 @@ def test_a_file_that_cannot_be_trusted_is_refused_with_the_cause(shop, name):
     message = shop.refusal(content, name=name)
     assert message.startswith(f"error: {name}: ")
     assert cause in message
+
+
+def test_a_workbook_keeps_long_ids_only_as_text(shop):
+    rounded = workbook(Sales=[["user", "item"], [8.84529878129943e18, "p"]])
+    assert "rounded the customer_id" in shop.refusal(rounded, name="orders.xlsx")
+    ids = ["1000000000000000", "8845298781299428018"]
+    shop.add(workbook(Sales=[["user", "item"], *([name, "p"] for name in ids)]), name="orders.xlsx")
+    assert shop.events("customer_id") == [(name,) for name in ids]

@@ -102,4 +102,13 @@ def _workbook(path: Path, name: str, chosen: str | None, score: Score) -> Sheet:
     top = likeliest_header(head, score)
     grid.columns = column_names(head[top])
     rows = grid.select(pl.all().replace("", None)).with_row_index(LINE, 1).slice(top + 1)
+    rows = rows.with_columns(_with_rounding_shown(rows[column]) for column in grid.columns)
     return Sheet(name, grid.columns, lambda: rows.iter_slices(BATCH_ROWS))
+
+
+def _with_rounding_shown(cells: pl.Series) -> pl.Series:
+    """A number cell keeps 15 digits. If no longer number in a column has more, they were cut: write them as 1.2E+18."""
+    long = cells.filter(cells.str.contains(r"^-?[1-9][0-9]{15,29}$")).unique()
+    if long.is_empty() or any(int(float(f"{float(text):.14E}")) != int(text) for text in long):
+        return cells
+    return cells.replace(long, [f"{float(text):.14E}" for text in long])
