@@ -211,3 +211,8 @@ def test_a_workbook_keeps_long_ids_only_as_text(shop):
     ids = ["1000000000000000", "8845298781299428018"]
     shop.add(workbook(Sales=[["user", "item"], *([name, "p"] for name in ids)]), name="orders.xlsx")
     assert shop.events("customer_id") == [(name,) for name in ids]
+
+
+def test_rows_between_two_stray_quotes_are_pointed_out(shop):
+    summary = shop.add('order,item name,qty\n1,"Big mug,1\n2,Cap,1\n3,Pan 12",1\n')
+    assert "stray quote" in summary["notes"][0]

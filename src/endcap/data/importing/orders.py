@@ -221,6 +221,9 @@ def _doubts(rows: pl.DataFrame) -> Iterator[str]:
             other = rows["customer_id"].filter(~rows["customer_id"].str.contains(WHOLE))[0]
             kept = f"Customer ids keep their .0, because some are not whole numbers, such as {shown(other)}."
             yield f"{kept} If that means a guest, undo this import and name it with --guest."
+    for names in (rows[name] for name in PRODUCT_NAMES[1:] if name in rows.columns):
+        if len(long := names.filter(names.str.contains("\n", literal=True))):
+            yield f"A {names.name} spans lines: {shown(long[0])}. If a stray quote took in other rows, they are lost."
     for status in (rows[name] for name in _STATUSES if name in rows.columns):
         if partly := status.str.contains("(?i)partially.refunded").sum():
             yield f"{partly:,} rows are partly refunded. Where no column says which line it was, all lines still count."
