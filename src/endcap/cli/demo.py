@@ -11,17 +11,17 @@ import polars as pl
 from endcap import defaults
 from endcap.cli import output, training
 from endcap.cli.deployment import deployed
+from endcap.cli.options import recipe
 from endcap.client import Client
 from endcap.data.events import as_events
 from endcap.data.products import as_products
 from endcap.errors import NotReady
 from endcap.runtime.settings import NO_REDIS, Settings
 from endcap.store.store import Store
-from endcap.v1.model_pb2 import Recipe
 
 _SHARDS = 2
 _REQUESTS = 1_000
-_RECIPE = Recipe(settings={"budget_seconds": 30})
+_RECIPE = recipe(defaults.MODEL, ["budget_seconds=30"], tune=True, since=None, min_customers=1)
 
 
 def run() -> None:
