@@ -12,7 +12,7 @@ from endcap.ranking.customers import Customers
 from endcap.store import layout
 
 VARIANTS = {name: (name, {}) for name in models.ALGORITHMS} | {
-    "hybrid": ("hybrid", {"budget_seconds": 2, "blend": "trees", "trees": 20}),
+    "hybrid": ("hybrid", {"budget_seconds": 2, "blend": "both", "trees": 20}),
     "knn-pearson-order": ("knn", {"similarity": "pearson", "basket": "order", "shrinkage": 5}),
     "knn-likelihood-trending": ("knn", {"similarity": "log-likelihood", "trendiness": 0.3, "half_life_days": 300}),
     "knn-cosine-sequence": ("knn", {"similarity": "cosine", "basket": "sequence", "history_half_life_days": 200}),

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from endcap.v1.model_pb2 import Evaluation, ModelVersion
 
 _BLENDS = {
+    "both": "Boosted trees and a neural network order what the sources propose.",
+    "network": "A neural network orders what the sources propose.",
     "trees": "Boosted trees order what the sources propose.",
     "sum": "A learned weighted sum orders what the sources propose.",
     "fixed": "Every source counts alike, as it does when there is too little data to tell which is best.",

@@ -51,10 +51,10 @@ def of(traits: Traits, histories: Histories, pool: Pool) -> Array:
     width += len(_OF_FIELD) * traits.chances.shape[1] + len(_OF_CUSTOMER)
     features = np.empty((len(pool.products), width), np.float32)
     taken, lately = histories.strengths(), histories.strengths(traits.now, traits.horizon / DAY)
-    times = np.ascontiguousarray(histories.events["time"])
+    taken, recent = taken.having(np.minimum(taken.values, 1)), np.minimum(lately.values, 1)
 
     def work(rows: slice) -> None:
-        _fill(traits, taken, lately.values, histories.indptr, times, pool, features, rows.start, rows.stop)
+        _fill(traits, histories.indptr, histories.events, taken, recent, pool, features, rows.start, rows.stop)
 
     in_parallel(work, blocks(len(histories), 64))
     return features
@@ -63,10 +63,10 @@ def of(traits: Traits, histories: Histories, pool: Pool) -> Array:
 @kernel
 def _fill(
     traits: Traits,
+    indptr: Array,
+    events: Array,
     taken: Sparse,
     lately: Array,
-    indptr: Array,
-    times: Array,
     pool: Pool,
     out: Array,
     start: int,
@@ -76,20 +76,12 @@ def _fill(
     for row in range(start, stop):
         first, last = pool.indptr[row], pool.indptr[row + 1]
         span = slice(taken.indptr[row], taken.indptr[row + 1])
-        had, candidates, block = taken.columns[span], pool.products[first:last], out[first:last]
-        weights, recent = np.minimum(taken.values[span], np.float32(1)), np.minimum(lately[span], np.float32(1))
+        had, weights, recent = taken.columns[span], taken.values[span], lately[span]
+        candidates, block = pool.products[first:last], out[first:last]
         at = _sources(pool.scores[:, first:last], block)
         at = _products(traits, had, weights, candidates, block, at)
         at = _likeness(traits, had, weights, recent, candidates, profile, block, at)
-        moments = times[indptr[row] : indptr[row + 1]]
-        idleness = tenure = 0.0
-        if len(moments):
-            idleness, tenure = max(0, traits.now - moments.max()), max(0, traits.now - moments.min())
-        block[:, at], block[:, at + 1] = np.log1p(weights.sum()), np.log1p(recent.sum())
-        block[:, at + 2], block[:, at + 3] = idleness / traits.horizon, tenure / traits.horizon
-        places = np.searchsorted(had, candidates)
-        for entry, place in enumerate(places):
-            block[entry, at + 4] = recent[place] if place < len(had) and had[place] == candidates[entry] else 0
+        _customer(traits, events[indptr[row] : indptr[row + 1]], had, weights, recent, candidates, block, at)
 
 
 @kernel
@@ -140,7 +132,7 @@ def _likeness(
     whole, latest, sums = weights.sum(), np.float32(recent.sum() / newest), np.empty((count, 2), np.float32)
     smoothing = np.float32(_SMOOTHING)
     for entry, product in enumerate(candidates):
-        sums[:] = 0
+        sums.fill(0)
         for place in range(indptr[product], indptr[product + 1]):
             term = terms[place]
             sums[traits.fields[term], 0] += values[place] * profile[term, 0]
@@ -152,5 +144,23 @@ def _likeness(
             out[entry, column + 2] = np.log(sums[field, 0] / (whole + smoothing) + np.float32(0.003))
     for product in had:
         for place in range(indptr[product], indptr[product + 1]):
-            profile[terms[place]] = 0
+            profile[terms[place], 0] = profile[terms[place], 1] = 0
     return at + 3 * int(count)
+
+
+@kernel
+def _customer(
+    traits: Traits, events: Array, had: Array, weights: Array, recent: Array, candidates: Array, out: Array, at: int
+) -> None:
+    """How much they took, ever and lately; the ages of their last and first events; and their own events with each."""
+    idleness, tenure, place = traits.now, 0, 0
+    for event in events:
+        age = max(0, traits.now - event["time"])
+        idleness, tenure = min(idleness, age), max(tenure, age)
+    whole, latest = np.log1p(weights.sum()), np.log1p(recent.sum())
+    for entry, product in enumerate(candidates):
+        while place < len(had) and had[place] < product:
+            place += 1
+        out[entry, at], out[entry, at + 1] = whole, latest
+        out[entry, at + 2], out[entry, at + 3] = idleness / traits.horizon, tenure / traits.horizon
+        out[entry, at + 4] = weights[place] + recent[place] if place < len(had) and had[place] == product else 0

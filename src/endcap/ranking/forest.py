@@ -21,10 +21,8 @@ class Forest(NamedTuple):
         shape = (trees, 2**depth)
         return cls(np.zeros(shape, np.uint32), np.full(shape, np.inf, np.float32), np.zeros(shape, np.float32))
 
-    @property
-    def least(self) -> float:
-        """No sum of leaves is lower."""
-        return float(self.leaves.min(axis=1).sum())
+    def part(self, start: int, stop: int) -> Self:
+        return type(self)(*(array[start:stop] for array in self))
 
 
 @kernel

@@ -134,7 +134,8 @@ def _rate(
             result[first + slot] = base[places[slot]]
         if not len(slots):
             continue
-        slots[places] = np.arange(1, count + 1)
+        for slot in range(count):
+            slots[places[slot]] = slot + 1
         for entry in range(queries.indptr[row], queries.indptr[row + 1]):
             column, weight = queries.columns[entry], queries.values[entry]
             for at in range(np.uint64(links.indptr[column]), np.uint64(links.indptr[column + 1])):
@@ -144,4 +145,5 @@ def _rate(
                     result[first + slot - 1] += term
                     if term > largest[slot]:
                         largest[slot], causes[first + slot - 1] = term, column
-        slots[places] = 0
+        for place in places:
+            slots[place] = 0

@@ -10,20 +10,19 @@ from pydantic import Field, field_validator
 from endcap.data.dataset import Dataset
 from endcap.data.details import Details
 from endcap.data.histories import Histories
+from endcap.data.splits import Split
 from endcap.errors import NotReady
 from endcap.models import text
 from endcap.models.algorithm import Learner, Parts
-from endcap.models.hybrid import boosting, choice, clock, sources, traits, weighing
-from endcap.models.hybrid.choice import FIXED, SUM, TREES
+from endcap.models.hybrid import blends, clock, sources, traits
 from endcap.models.hybrid.lessons import Lessons
 from endcap.models.hybrid.plan import Plan
 from endcap.progress import Progress, span
 from endcap.ranking import features
 from endcap.ranking.features import Traits
-from endcap.ranking.forest import Forest
 from endcap.ranking.ranker import Ranker
 
-_MOST_TREES = 300
+_WITH_TREES = (blends.TREES, blends.BOTH)
 
 
 class Moment(NamedTuple):
@@ -33,13 +32,16 @@ class Moment(NamedTuple):
     traits: Traits
     names: list[str]
 
+    def lessons(self, split: Split, depth: int, window: int) -> Lessons:
+        return Lessons.of(split, self.parts, self.traits, depth, window)
+
 
 _gathered: WeakKeyDictionary[Details, tuple[Histories, Hybrid, Moment, Lessons]] = WeakKeyDictionary()
 """What `settle` worked out, for the fit on the same events that follows it."""
 
 
 class Hybrid(Learner):
-    blend: str | None = Field(None, description="`trees`, `sum`, `fixed` or one source. By default validation chooses.")
+    blend: str | None = Field(None, description="A blend or one source. By default validation chooses.")
     trees: int | None = Field(None, ge=1, le=5_000, description="By default validation chooses.")
     budget_seconds: float | None = Field(None, gt=0, description="For `train` on two cores. Default: from the size.")
     horizon: float = Field(0.05, ge=0.001, le=0.25, description="How far ahead to foresee, as a share of the events.")
@@ -51,8 +53,8 @@ class Hybrid(Learner):
     @field_validator("blend")
     @classmethod
     def _is_a_blend(cls, blend: str | None) -> str | None:
-        if blend not in (None, TREES, SUM, FIXED, *sources.NAMES):
-            raise ValueError(f"choose from {', '.join((TREES, SUM, FIXED, *sources.NAMES))}")
+        if blend not in (None, *blends.NAMES, *sources.NAMES):
+            raise ValueError(f"choose from {', '.join((*blends.NAMES, *sources.NAMES))}")
         return blend
 
     @field_validator("without", mode="before")
@@ -64,22 +66,20 @@ class Hybrid(Learner):
         return names
 
     def settle(self, dataset: Dataset, progress: Progress) -> dict[str, Any]:
-        if self.blend not in (None, TREES) or (self.blend and self.trees):
+        if self.blend and (self.trees or self.blend not in _WITH_TREES):
             return {}
         now, lessons = self.gather(dataset, span(progress, 0, 0.7))
         _gathered[dataset.details] = (dataset.histories, self._gathering, now, lessons)
         overlap = self._plan(dataset).overlap
-        blend, trees = choice.choose(
-            lessons, now.names, overlap, self.trees or _MOST_TREES, self.seed, span(progress, 0.7, 1)
-        )
+        blend, trees = blends.choose(lessons, now.names, overlap, self.trees, self.seed, span(progress, 0.7, 1))
         blend = self.blend or blend
-        return {"blend": blend, "trees": self.trees or (trees if blend == TREES else None)}
+        return {"blend": blend, "trees": trees if blend in _WITH_TREES else self.trees}
 
     def parts(self, name: str, dataset: Dataset, progress: Progress) -> Parts:
         kept = _gathered.pop(dataset.details, None)
         if self.blend in sources.NAMES:
             return self._alone(self.blend, dataset, progress)
-        if self.blend == FIXED:
+        if self.blend == blends.FIXED:
             now = self._moment(dataset, self._plan(dataset), progress)
             return self.ranked(dataset, now, Lessons.none(len(now.names)), progress)
         if kept and kept[0] is dataset.histories and kept[1] == self._gathering:
@@ -95,15 +95,12 @@ class Hybrid(Learner):
         for number, split in plan.splits(dataset, self.horizon):
             then = self._moment(split.past, plan, span(progress, (number + 1) * share, (number + 2) * share), now)
             if then.names == now.names:
-                lessons.append(Lessons.of(split, then.parts, then.traits, self.candidates, number))
+                lessons.append(then.lessons(split, self.candidates, number))
         return now, Lessons.joined(lessons)
 
     def ranked(self, dataset: Dataset, now: Moment, lessons: Lessons, progress: Progress) -> Parts:
-        weights, forest = weighing.fit(lessons, now.names), Forest.blank()
-        if self.blend == TREES or (self.blend is None and len(lessons) >= choice.LISTS_FOR_TREES):
-            trees = self.trees or min(_MOST_TREES, max(20, len(lessons) // 30))
-            forest = boosting.fit(lessons, lessons.scores(weights), trees, self.seed, progress)
-        return now.parts._replace(ranker=Ranker(self.candidates, now.traits, weights, forest, traits.labels(dataset)))
+        blend = blends.fit(self.blend, lessons, now.names, self.trees, self.seed, progress)
+        return now.parts._replace(ranker=Ranker(self.candidates, now.traits, blend, traits.labels(dataset)))
 
     def _moment(self, dataset: Dataset, plan: Plan, progress: Progress, like: Moment | None = None) -> Moment:
         days = clock.horizon_days(dataset, self.horizon)

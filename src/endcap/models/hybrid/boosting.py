@@ -32,11 +32,8 @@ _SETTINGS = {
 _ROWS_PER_THREAD = 50_000
 
 
-def fit(lessons: Lessons, sums: Array, trees: int, seed: int, progress: Progress) -> Forest:
-    """Up to `trees` trees, from the lessons and their weighted sums."""
-    shortlist = lessons.shortlisted(sums)
-    if not len(shortlist):
-        return Forest.blank()
+def fit(shortlist: Lessons, trees: int, seed: int, progress: Progress) -> Forest:
+    """Up to `trees` trees, from `Lessons.shortlisted`."""
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # threads that spin starve each other on a busy machine
     import lightgbm
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from endcap.compute import Array, sparse
 from endcap.data.splits import Split
+from endcap.models import listnet
 from endcap.models.algorithm import Parts
 from endcap.models.popular import best_sellers
 from endcap.ranking import features, path, ranker
+from endcap.ranking.blend import SHORTLIST, Blend, with_sums
 from endcap.ranking.customers import Customers
 from endcap.ranking.features import Traits
-from endcap.ranking.forest import Forest
 from endcap.ranking.model import Head
 
 K = 10
@@ -75,24 +76,33 @@ class Lessons:
         indptr, entries = sparse.gather(self.indptr, np.flatnonzero(keep))
         return Lessons(indptr, self.table[entries], self.gains[entries], self.windows[keep], self.customers[keep])
 
-    def scores(self, weights: Array, forest: Forest | None = None) -> Array:
-        """As a ranker with these would give."""
-        forest = forest or Forest.blank()
-        return ranker.scores(weights, forest, self.indptr, self.table, forest.least)
+    def cut(self, start: int, stop: int) -> Lessons:
+        """Those windows, without a copy. The lists must be in order of window."""
+        lists = slice(*np.searchsorted(self.windows, [start, stop]))
+        indptr = self.indptr[lists.start : lists.stop + 1]
+        rows = slice(indptr[0], indptr[-1])
+        return Lessons(
+            indptr - indptr[0], self.table[rows], self.gains[rows], self.windows[lists], self.customers[lists]
+        )
 
-    def shortlisted(self, sums: Array) -> Lessons:
-        """What trees would see, with the weighted sum as a last feature, in the lists where any of it was taken."""
-        entries = self._best(sums, ranker.SHORTLIST)
+    def shortlisted(self, plain: Blend) -> Lessons:
+        """The best by a weighted sum, which becomes their last feature, in the lists where any of them was taken."""
+        sums = plain.scores(self.indptr, self.table)
+        entries = self._best(sums, SHORTLIST)
         keep = ((self.gains[entries] > 0) & (entries >= 0)).any(axis=1)
         present = entries[keep] >= 0
         rows, indptr = entries[keep][present], sparse.offsets(present.sum(axis=1))
-        table = ranker.with_sums(self.table, sums, rows)
+        table = with_sums(self.table, sums, rows)
         return Lessons(indptr, table, self.gains[rows], self.windows[keep], self.customers[keep])
 
     def ndcg(self, scores: Array) -> Array:
         """Each list's NDCG at `K`."""
         entries = self._best(scores, K)
         return np.asarray((np.where(entries >= 0, self.gains[entries], 0) * _DISCOUNTS).sum(axis=1))
+
+    def loss(self, scores: Array) -> float:
+        """−Σ gain · ln softmax(scores)."""
+        return -float((self.gains * listnet.log_shares(self.indptr, scores)).sum(dtype=np.float64))
 
     def _best(self, scores: Array, n: int) -> Array:
         return ranker.best(self.indptr, np.zeros(len(scores), np.int32), np.ascontiguousarray(scores), n)[1]

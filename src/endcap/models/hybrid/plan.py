@@ -11,7 +11,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.splits import Split
 
 _MOST_WINDOWS = 40
-_MOST_CUSTOMERS = 40_000  # in all windows together, whose features take about 2 GiB
+_MOST_CUSTOMERS = 24_000  # in all windows together, whose features take up to 2 GiB
 _REACH = 0.4  # the share of the events that the windows cover at most
 
 
