@@ -1,5 +1,6 @@
 from collections import Counter
 from functools import cache
+from unittest import mock
 
 import lightgbm
 import numpy as np
@@ -18,6 +19,7 @@ from endcap.ranking import features, path
 from endcap.ranking.customers import Customers
 from endcap.ranking.forest import predict
 from endcap.runtime import reports
+from endcap.training import gate
 from endcap.training.recipe import Recipe
 from endcap.training.study import Study
 from tests.models.support import furnished_shop, lists_of, named_list, same_model
@@ -62,6 +64,13 @@ def lessons(liking, lists=2_400, length=20):
 )
 def test_validation_chooses_the_blend_that_suits_the_lessons(liking, lists, expected):
     assert blends.choose(lessons(liking, lists), NAMES, 1, None, 0, silent)[0] in expected
+
+
+def test_each_blend_is_scored_as_it_would_be_served():
+    """Only the trees can learn from the raw score, so they must win alone."""
+    taught = lessons(lambda a, b, window: -abs(b))
+    taught.table[:, 2] = 0
+    assert blends.choose(taught, NAMES, 1, None, 0, silent)[0] == "trees"
 
 
 @pytest.mark.parametrize("name", ["network", "trees", "both"])
@@ -231,3 +240,18 @@ def test_progress_never_goes_back_and_can_stop_the_work():
     with pytest.raises(Cancelled):
         models.fit("hybrid", QUICK | {"blend": "trees"}, shop(), stop_in_the_trees)
     assert -1e-9 < np.diff(seen).min() <= np.diff(seen).max() < 0.2
+
+
+def test_without_openmp_the_network_takes_the_place_of_the_trees(monkeypatch):
+    monkeypatch.setattr(boosting, "import_module", mock.Mock(side_effect=OSError("libgomp.so.1")))
+    taught = lessons(lambda a, b, window: a * b)
+    assert blends.choose(taught, NAMES, 1, None, 0, silent)[0] == "network"
+    with pytest.raises(NotReady, match="libgomp"):
+        blends.fit("both", taught, NAMES, None, 0, silent)
+
+
+def test_the_gate_refuses_a_ranker_that_is_not_finite():
+    model = models.fit("hybrid", {"blend": "fixed"}, shop())
+    assert gate.judge(model, None).passed
+    model.head.ranker.blend.weights[0] = np.nan
+    assert not gate.judge(model, None).passed

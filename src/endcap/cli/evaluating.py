@@ -146,7 +146,7 @@ def _show(comparison: Comparison) -> None:
     print(f"* leads every other model, with an adjusted Wilcoxon p below {SIGNIFICANT}\n" if leaders else "")
     for name, entry in comparison.entries.items():
         if entry.settings:
-            how = f"best of {len(entry.trials)} trials" if entry.trials else "not tuned"
+            how = f"best of {len(entry.trials)} trials" if entry.trials else "no trials"
             values = {key: f"{v:.4g}" if isinstance(v, float) else v for key, v in entry.settings.items()}
             print(f"{name}, {how}:", *(f"{key}={value}" for key, value in values.items() if value is not None))
     print("", *verdict, sep="\n")

@@ -25,7 +25,7 @@ class Places(NamedTuple):
 
 def of(model: Model, customers: Customers, truth: Sparse) -> Places | None:
     """None if the model has no score for every product, because it draws its lists from several sources."""
-    if len(model.head.sources) != 1:
+    if model.head.ranker or len(model.head.sources) != 1:
         return None
     (name,) = model.head.sources
     known = customers.histories.owned

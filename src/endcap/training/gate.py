@@ -8,7 +8,10 @@ from endcap.store.manifest import Verdict
 
 
 def judge(model: Model, evaluation: Evaluation | None) -> Verdict:
-    if not all(np.isfinite(array).all() for shape in model.shapes.values() for array in shape.arrays().values()):
+    arrays = [array for shape in model.shapes.values() for array in shape.arrays().values()]
+    if ranker := model.head.ranker:
+        arrays += [ranker.traits.table, ranker.blend.weights, ranker.blend.forest.leaves, *ranker.blend.network]
+    if not all(np.isfinite(array).all() for array in arrays):
         return Verdict(passed=False, reason="its parameters are not finite")
     if evaluation is None:
         return Verdict(passed=True, reason="checked for sanity only, with no hold-out")

@@ -24,7 +24,7 @@ def fit(
     name: str | None, lessons: Lessons, names: Sequence[str], trees: int | None, seed: int, progress: Progress
 ) -> Blend:
     """The blend of that `name`, or the fullest that there are enough lessons for. `names` are the features'."""
-    name = name or (BOTH if len(lessons) >= _LISTS_TO_CORRECT else SUM)
+    name = name or (SUM if len(lessons) < _LISTS_TO_CORRECT else BOTH if boosting.available() else NETWORK)
     progress("training the ranker", 0)
     blend = Blend.plain(weighing.fixed(names) if name == FIXED else weighing.fit(lessons, names))
     if name not in (NETWORK, TREES, BOTH) or not len(shortlist := lessons.shortlisted(blend)):
@@ -50,14 +50,16 @@ def choose(
         return FIXED, trees
     full = fit(None, past, names, trees or _tree_limit(past), seed, progress)
     blends, shortlist = {SUM: Blend.plain(full.weights)}, held.shortlisted(Blend.plain(full.weights))
-    name = SUM
     if len(full.forest.leaves) and len(shortlist):
         full = _scaled(full, 2)
         trees = trees or _best_count(full.forest, shortlist)
         full = full._replace(forest=full.forest.part(0, trees))
         blends[NETWORK], blends[TREES] = full._replace(forest=Forest.blank()), full._replace(network=Network.blank())
         blends[BOTH] = _averaged(full)
-        name = min(blends, key=lambda each: shortlist.loss(blends[each].scores(shortlist.indptr, shortlist.table)))
+    elif len(full.network.outer) and len(shortlist):
+        blends[NETWORK] = full
+    table = shortlist.table[:, :-1].copy()  # a blend adds the weighted sum itself
+    name = min(blends, key=lambda each: shortlist.loss(blends[each].scores(shortlist.indptr, table)))
     blended = held.ndcg(blends[name].scores(held.indptr, held.table))
     raw = {each.removeprefix("raw: "): column for column, each in enumerate(names) if each.startswith("raw: ")}
     gains = {source: held.ndcg(held.table[:, column]) - blended for source, column in raw.items()}

@@ -1,12 +1,14 @@
 """Train LightGBM to correct the weighted sum, under the same softmax loss, and keep its trees as arrays."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from endcap.compute import Array
 from endcap.compute.kernels import blocks, in_parallel, kernel, thread_count
+from endcap.errors import NotReady
 from endcap.models.hybrid.lessons import Lessons
 from endcap.progress import Progress
 from endcap.ranking.forest import Forest
@@ -32,9 +34,20 @@ _SETTINGS = {
 _ROWS_PER_THREAD = 50_000
 
 
+def available() -> bool:
+    """LightGBM's wheels count on the system's OpenMP library, which slim images and macOS lack."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # threads that spin starve each other on a busy machine
+    try:
+        import_module("lightgbm")
+    except OSError:
+        return False
+    return True
+
+
 def fit(shortlist: Lessons, trees: int, seed: int, progress: Progress) -> Forest:
     """Up to `trees` trees, from `Lessons.shortlisted`."""
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # threads that spin starve each other on a busy machine
+    if not available():
+        raise NotReady("trees need OpenMP: install libgomp1, or libomp on macOS, or else set blend=network")
     import lightgbm
 
     threads = min(thread_count(), 1 + len(shortlist.table) // _ROWS_PER_THREAD)
