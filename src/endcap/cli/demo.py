@@ -21,7 +21,7 @@ from endcap.store.store import Store
 
 _SHARDS = 2
 _REQUESTS = 1_000
-_RECIPE = recipe(defaults.MODEL, ["budget_seconds=12"], tune=True, since=None, min_customers=1)
+_RECIPE = recipe(defaults.MODEL, ["budget_seconds=12", "blend=network"], tune=True, since=None, min_customers=1)
 
 
 def run() -> None:
