@@ -20,7 +20,7 @@ from endcap.runtime.settings import NO_REDIS, Settings
 from endcap.store.store import Store
 
 _SHARDS = 2
-_REQUESTS = 1_000
+_REQUESTS = 300
 _RECIPE = recipe(defaults.MODEL, ["budget_seconds=12", "blend=network"], tune=True, since=None, min_customers=1)
 
 
