@@ -104,3 +104,8 @@ def test_after_a_restart_with_a_shard_down_the_others_still_get_requests():
     scene.now = SILENCE_SECONDS
     scene.shard("a", 0, 2, "v1")
     assert addresses(scene.router(main="v1")) == [["a"], []]
+
+
+def test_a_restarted_shard_replaces_the_one_that_had_its_address(scene):
+    plan = scene.fleet.hear(HeartbeatRequest(node="a-again", shard=Shard(index=0, count=2, address="a")))
+    assert (addresses(plan), len(scene.fleet.shards())) == ([[], ["b"]], 2)

@@ -57,7 +57,7 @@ class Shard(Node[Slice]):
 
     async def leave(self) -> None:
         await super().leave()
-        await asyncio.sleep(2 * HEARTBEAT_SECONDS)  # until the routers have heard
+        await asyncio.sleep(5 * HEARTBEAT_SECONDS)  # until the routers have heard
 
     def report(self) -> parameters_pb2.HeartbeatRequest:
         shard = model_pb2.Shard(index=self._index, count=self._count, address=self._address, versions=self.versions)

@@ -41,6 +41,8 @@ class Fleet:
     def hear(self, report: HeartbeatRequest) -> HeartbeatResponse:
         now, settling = self._clock(), self.settling()
         joined = self._nodes[report.node].joined if report.node in self._nodes else now
+        if address := report.shard.address:  # a restarted shard has not loaded what the one before it had
+            self._nodes = {name: node for name, node in self._nodes.items() if node.report.shard.address != address}
         self._nodes[report.node] = _Node(report, joined, heard=-math.inf if report.leaving else now)
         self._live = {**report.serving, **self._live}
         self._needed |= dict.fromkeys([*report.serving.values(), *(report.shard.versions if settling else ())], now)
