@@ -1,14 +1,14 @@
 """The files of a batch export: the customers who are asked for, and their lists."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import polars as pl
 
 from endcap import limits
 from endcap.errors import InvalidInput
+from endcap.staging import staged
 
 COLUMNS = pl.Schema({"customer_id": pl.String(), "rank": pl.Int64(), "product_id": pl.String(), "score": pl.Float32()})
 
@@ -63,15 +63,8 @@ def spreadsheet_safe(table: pl.LazyFrame) -> pl.LazyFrame:
     return table.with_columns(pl.when(runs).then("'" + text).otherwise(text).name.keep())
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> AbstractContextManager[Path]:
     """A path in a scratch folder to write to, so that the file appears whole or not at all."""
     if path.exists() and not path.is_file():
         raise InvalidInput(f"cannot write {path}: it is not a regular file")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".endcap-") as scratch:
-            yield (whole := Path(scratch, "whole"))
-            whole.replace(path)
-    except OSError as error:
-        raise InvalidInput(f"cannot write {path}: {error.strerror or error}") from None
+    return staged(path)

@@ -1,12 +1,12 @@
 """Files over a gRPC stream, in checked chunks."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 
 from endcap.errors import Corrupt, InvalidInput
+from endcap.staging import staged
 from endcap.v1.parameters_pb2 import DownloadResponse
 
 CHUNK_BYTES = 2**20
@@ -39,13 +39,7 @@ def receive(chunks: Iterable[DownloadResponse], folder: Path) -> str:
 
 def save(chunks: Iterable[DownloadResponse], folder: Path) -> str:
     """`receive` into a new folder, which appears whole or not at all."""
-    try:
+    with staged(folder) as whole:
         if folder.exists() and any(folder.iterdir()):
             raise InvalidInput(f"{folder} is not empty: choose a new folder")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".endcap-") as scratch:
-            version = receive(chunks, Path(scratch, "model"))
-            Path(scratch, "model").replace(folder)
-    except OSError as error:
-        raise InvalidInput(f"cannot write {folder}: {error.strerror}") from None
-    return version
+        return receive(chunks, whole)
