@@ -17,7 +17,7 @@ class Follower:
 
     def follow(self) -> None:
         """Redis records the commits that it has. If it is wiped, that goes too, and it is filled again."""
-        promoted = (self._store.versions.find(versions[0]) for versions in self._store.promotions.aliases().values())
+        promoted = map(self._store.versions.find, self._store.promotions.current().values())
         needed = min((manifest.snapshot.events for manifest in promoted if manifest), default=None)
         if needed is None:
             return

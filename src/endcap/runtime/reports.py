@@ -45,7 +45,7 @@ def version(store: Store, manifest: Manifest) -> model_pb2.ModelVersion:
     verdict = store.versions.verdict(manifest.version)
     fields = manifest.model_dump(mode="json") | {
         "verdict": verdict.model_dump() if verdict else None,
-        "aliases": [alias for alias, versions in store.promotions.aliases().items() if versions[0] == manifest.version],
+        "aliases": [alias for alias, current in store.promotions.current().items() if current == manifest.version],
     }
     return ParseDict(fields, model_pb2.ModelVersion(), ignore_unknown_fields=True)
 
@@ -56,7 +56,7 @@ def versions(store: Store) -> list[model_pb2.ModelVersion]:
 
 def status(store: Store, redis: Redis | None, serving: dict[str, str] | None = None) -> model_pb2.Status:
     """`serving` is what the routers serve under each alias. Without it, report what is promoted."""
-    aliases = {alias: each[0] for alias, each in store.promotions.aliases().items()} if serving is None else serving
+    aliases = store.promotions.current() if serving is None else serving
     report = model_pb2.Status(model_version=aliases.get(defaults.ALIAS, ""), aliases=aliases)
     if redis:  # before the lake, so that an event on its way there is counted at least once
         from endcap.store.live import Keys

@@ -25,6 +25,10 @@ class Promotions:
         """`versions` of each alias that has any."""
         return {alias: versions for alias in self._location.children() if (versions := self.versions(alias))}
 
+    def current(self) -> dict[str, str]:
+        """The version that each alias should serve."""
+        return {alias: versions[0] for alias, versions in self.aliases().items()}
+
     def versions(self, alias: str) -> list[str]:
         return self._newest(alias)[1]
 

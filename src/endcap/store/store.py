@@ -67,8 +67,7 @@ class Store:
 
     def hold(self, versions: Collection[str]) -> None:
         """Record the versions that are being served, so that no process prunes them."""
-        current = {each[0] for each in self.promotions.aliases().values()}
-        held = " ".join(sorted(set(versions) - current)).encode()
+        held = " ".join(sorted(set(versions).difference(self.promotions.current().values()))).encode()
         if held != (self._root.read(_HELD) or b""):
             self._root.write(_HELD, held)
 
