@@ -26,6 +26,10 @@ class Unavailable(EndcapError):
     """A server or the store cannot be reached now. It is safe to try again."""
 
 
+class Overloaded(Unavailable):
+    """There is more work than can be done, or than the caller is allowed. Try again after a pause."""
+
+
 class Corrupt(EndcapError):
     """Stored or transferred data fails its checksum."""
 

@@ -11,6 +11,10 @@ TEXT_LENGTH = 100_000
 ROW_BYTES = 4 * 2**20
 """One row of an imported text file."""
 LIST_LENGTH = 1_000
+LABEL_LENGTH = 1_000
+"""A category, brand or tag in a filter."""
+FILTER_LABELS = 1_000
+FILTER_IDS = 10_000
 BATCH_SIZE = 10_000
 PARTITIONS = 1024
 """Products hash into this many partitions, which are dealt out to the shards."""

@@ -1,10 +1,12 @@
 """The algorithms. To add one, write an `Algorithm` in a file here and name it in `ALGORITHMS`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from endcap.data.dataset import Dataset
 from endcap.errors import InvalidInput, validating
+from endcap.models import repurchase
 from endcap.models.algorithm import Learner
 from endcap.models.als import Als
 from endcap.models.bpr import Bpr
@@ -18,6 +20,7 @@ from endcap.models.taxonomy import Taxonomy
 from endcap.models.trending import Trending
 from endcap.progress import Progress, silent
 from endcap.ranking.model import Head, Model
+from endcap.ranking.priors import Priors
 
 ALGORITHMS: dict[str, type[Learner]] = {
     "hybrid": Hybrid,
@@ -42,4 +45,10 @@ def configured(name: str, settings: Mapping[str, Any]) -> Learner:
 
 def fit(name: str, settings: Mapping[str, Any], dataset: Dataset, progress: Progress = silent) -> Model:
     sources, shapes, ranker = configured(name, settings).parts(name, dataset, progress)
-    return Model(Head(dataset.encoding, sources, best_sellers(dataset), ranker), shapes)
+    return Model(Head.bare(dataset.encoding, sources, best_sellers(dataset), ranker), shapes)
+
+
+def with_placements(model: Model, dataset: Dataset) -> Model:
+    """With what the `trending` and `buy-again` placements need, whatever the algorithm."""
+    trending = Priors.of(Trending().scores(dataset)) if dataset.now else model.head.best_sellers
+    return replace(model, head=replace(model.head, trending=trending, rhythm=repurchase.fit(dataset)))

@@ -3,18 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from endcap.compute import Array
 from endcap.data.encoding import Encoding
+from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.factors import Factors
 from endcap.ranking.fold_in import FoldIn
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
 from endcap.ranking.ranker import Ranker
 from endcap.ranking.readers import ByCluster, Reader
+from endcap.ranking.rhythm import Rhythm
 from endcap.ranking.shape import Shape
 
 SHAPES: dict[str, type[Shape]] = {shape.kind: shape for shape in (Factors, Neighbours, Priors)}
@@ -51,8 +54,20 @@ class Head:
     """In order of preference: each fills what those before it left of a list."""
     best_sellers: Priors
     """The last resort. It is in the head so that there is an answer when no shard gives one."""
+    trending: Priors
+    """What sells now, or else best sellers. The router reads it without asking a shard."""
+    rhythm: Rhythm
+    catalogue: Catalogue
     ranker: Ranker | None = None
     """Orders what the sources propose for a customer with a history. They fill only what it leaves."""
+
+    @classmethod
+    def bare(
+        cls, encoding: Encoding, sources: Mapping[str, Source], best_sellers: Priors, ranker: Ranker | None = None
+    ) -> Self:
+        """With only what an evaluation needs. Every product is eligible."""
+        catalogue = Catalogue.blank(len(encoding.products))
+        return cls(encoding, sources, best_sellers, best_sellers, Rhythm.blank(), catalogue, ranker)
 
     @property
     def depth(self) -> int:

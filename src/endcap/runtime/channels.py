@@ -15,6 +15,7 @@ CODES: dict[type[errors.EndcapError], grpc.StatusCode] = {
     errors.NotFound: Code.NOT_FOUND,
     errors.NotReady: Code.FAILED_PRECONDITION,
     errors.Unavailable: Code.UNAVAILABLE,
+    errors.Overloaded: Code.RESOURCE_EXHAUSTED,
     errors.Corrupt: Code.DATA_LOSS,
     errors.Cancelled: Code.CANCELLED,
 }

@@ -10,9 +10,11 @@ from pydantic import BaseModel
 
 from endcap.data.encoding import Encoding
 from endcap.data.ids import Ids
+from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.model import SHAPES, Head, Shapes, Source
 from endcap.ranking.priors import Priors
 from endcap.ranking.ranker import Ranker
+from endcap.ranking.rhythm import Rhythm
 from endcap.ranking.shape import Shape
 
 Files = dict[str, bytes]
@@ -32,6 +34,8 @@ def head_files(head: Head) -> Files:
         "head/head.json": description.model_dump_json(indent=2).encode(),
         "head/products.parquet": _parquet(encoding.products.names.to_frame("product_id")),
         **_array_files("head/best-sellers", head.best_sellers),
+        **_array_files("head/trending", head.trending),
+        **_array_files("head/rhythm", head.rhythm),
     }
     if head.ranker:
         files |= {"head/labels.parquet": _parquet(head.ranker.labels), **_array_files("head/ranker", head.ranker)}
@@ -45,7 +49,11 @@ def read_head(folder: Path) -> Head:
     ranker = None
     if arrays := _arrays(folder / "head/ranker"):
         ranker = Ranker.from_arrays(arrays, pl.read_parquet(folder / "head/labels.parquet", glob=False).rechunk())
-    return Head(encoding, description.sources, Priors.from_arrays(_arrays(folder / "head/best-sellers")), ranker)
+    best_sellers, trending = (
+        Priors.from_arrays(_arrays(folder / "head" / name)) for name in ("best-sellers", "trending")
+    )
+    rhythm = Rhythm.from_arrays(_arrays(folder / "head/rhythm"))
+    return Head(encoding, description.sources, best_sellers, trending, rhythm, Catalogue.blank(len(products)), ranker)
 
 
 def shape_files(shapes: Shapes) -> Files:
@@ -63,7 +71,7 @@ def _parquet(table: pl.DataFrame) -> bytes:
     return content.getvalue()
 
 
-def _array_files(folder: str, part: Shape | Ranker) -> Files:
+def _array_files(folder: str, part: Shape | Ranker | Rhythm) -> Files:
     files = {}
     for name, array in part.arrays().items():
         content = io.BytesIO()

@@ -75,7 +75,8 @@ class Study:
 
     def fit(self) -> Model:
         """On all the events."""
-        return self._fit(self.recipe.model, self.tune(), self.dataset, part(self._progress, "fitting"))
+        model = self._fit(self.recipe.model, self.tune(), self.dataset, part(self._progress, "fitting"))
+        return models.with_placements(model, self.dataset)
 
     def _search(self) -> list[dict[str, Any]]:
         recipe, validation = self.recipe, self.slices.validation

@@ -39,7 +39,7 @@ class Lessons:
     @classmethod
     def of(cls, split: Split, parts: Parts, traits: Traits, depth: int, window: int) -> Lessons:
         """From sources and traits that know only `split.past`. A list in which nothing was taken teaches nothing."""
-        past, head = split.past, Head(split.past.encoding, parts.sources, best_sellers(split.past))
+        past, head = split.past, Head.bare(split.past.encoding, parts.sources, best_sellers(split.past))
         histories = past.histories.take(split.customers)
         contexts = past.latest_contexts(split.customers) if head.learns_from_context else ()
         contexts = [context if row % 2 else {} for row, context in enumerate(contexts)]  # many requests have none
