@@ -11,6 +11,7 @@ PACKAGES = {
     "valkey-server": "valkey-server>=8",
     "grpcurl": "grpcurl",
     "initdb": "postgresql",
+    "java": "openjdk=17",
     "mysqld": "mysql-server",
     "weed": "seaweedfs",
 }
