@@ -4,17 +4,20 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH):$(CURDIR)/.tools/bin
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test quick lint format stubs lock install
+.PHONY: demo test test-cluster quick lint format stubs lock install
 
 demo: $(INSTALLED)  ## The whole loop on real data
 	$(BIN)/python tools/programs.py valkey-server
 	$(BIN)/endcap demo
 
-test: install  ## Every test, against real servers
-	$(BIN)/pytest
+test: install  ## Every test that runs no pods, against real servers
+	$(BIN)/pytest -m "not cluster"
+
+test-cluster: install  ## The chart's pods, Spark executors and Prometheus, on a real Kubernetes API
+	$(BIN)/pytest -m cluster
 
 quick: install  ## The tests that start no deployment
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not cluster"
 
 lint: $(INSTALLED)  ## Style, types, import layers, protos and stub drift
 	$(BIN)/ruff check

@@ -24,9 +24,9 @@ _AS_ROOT = os.geteuid() == 0
 @contextmanager
 def postgres():
     """Yields the URL of an empty database."""
-    (port,) = _free_ports(1)
+    (port,) = free_ports(1)
     with tempfile.TemporaryDirectory() as scratch:
-        programs, user = _program("initdb").parent, {}
+        programs, user = program("initdb").parent, {}
         if _AS_ROOT:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
             user = {"user": nobody.pw_uid, "group": nobody.pw_gid}
@@ -37,21 +37,21 @@ def postgres():
         subprocess.run(setup, check=True, stdout=subprocess.DEVNULL, cwd=scratch, **user)
         command = [programs / "postgres", *data, "-F", "-h", "127.0.0.1", "-p", port, "-k", ""]
         url = f"postgresql+psycopg://shop:hush@127.0.0.1:{port}/postgres"
-        with _running(command, scratch, lambda: _execute(url, "SELECT 1"), stop="TERM", **user):
+        with running(command, scratch, lambda: _execute(url, "SELECT 1"), stop="TERM", **user):
             yield url
 
 
 @contextmanager
 def mysql():
     """Yields the URL of an empty database."""
-    (port,) = _free_ports(1)
+    (port,) = free_ports(1)
     with tempfile.TemporaryDirectory() as scratch:
-        command = [_program("mysqld"), "--no-defaults", f"--datadir={scratch}/data", *["--user=root"] * _AS_ROOT]
+        command = [program("mysqld"), "--no-defaults", f"--datadir={scratch}/data", *["--user=root"] * _AS_ROOT]
         command += ["--innodb-flush-method=nosync", "--innodb-redo-log-capacity=8M", "--skip-log-bin"]
         subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
         command += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={scratch}/socket", "--mysqlx=OFF"]
         root = f"mysql+pymysql://root@127.0.0.1:{port}"
-        with _running(command, scratch, lambda: _execute(root, "CREATE DATABASE shop")):
+        with running(command, scratch, lambda: _execute(root, "CREATE DATABASE shop")):
             _execute(root, "CREATE USER shop IDENTIFIED BY 'hush'", "GRANT ALL ON shop.* TO shop")
             yield f"mysql+pymysql://shop:hush@127.0.0.1:{port}/shop"
 
@@ -60,7 +60,7 @@ def mysql():
 def s3(bucket):
     """Yields the environment variables that reach a server with this empty bucket."""
     flags = [f"-{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-    ports = dict(zip(flags, _free_ports(len(flags)), strict=True))
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
     variables = {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['-s3.port']}",
         "AWS_ALLOW_HTTP": "true",
@@ -83,16 +83,16 @@ def s3(bucket):
         socket.create_connection(("127.0.0.1", ports["-s3.port"])).close()
 
     with tempfile.TemporaryDirectory() as scratch:
-        command = [_program("weed"), "server", "-s3", f"-dir={scratch}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+        command = [program("weed"), "server", "-s3", f"-dir={scratch}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
         command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-master.peers=none"]
         command += ["-volume.minFreeSpace=0", "-s3.port.iceberg=0", f"-s3.localSocket={scratch}/s3"]
         command += [f"-filer.localSocket={scratch}/filer", *(f"{flag}={port}" for flag, port in ports.items())]
-        with _running(command, scratch, prepare, env=variables | {"PATH": os.defpath, "HOME": scratch}):
+        with running(command, scratch, prepare, env=variables | {"PATH": os.defpath, "HOME": scratch}):
             yield variables
 
 
 @contextmanager
-def _running(command, folder, first_use, stop="KILL", **options):
+def running(command, folder, first_use, stop="KILL", **options):
     def ready():
         with suppress(OSError, sa.exc.OperationalError):
             first_use()
@@ -118,7 +118,7 @@ def _execute(url, *statements):
             connection.exec_driver_sql(statement)
 
 
-def _program(name):
+def program(name):
     """The checkout's own if it has one, since that is the version that the tests know."""
     found = shutil.which(name, path=Path(__file__).parents[1] / ".tools/bin") or shutil.which(name)
     assert found, f"{name} is not installed: run `make install`"
@@ -133,6 +133,6 @@ def _within_reach(programs, scratch):
     return scratch / "postgres/bin"
 
 
-def _free_ports(count):
+def free_ports(count):
     with ExitStack() as held:
         return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]

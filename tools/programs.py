@@ -2,7 +2,9 @@
 
 import asyncio
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
@@ -14,6 +16,11 @@ PACKAGES = {
     "java": "openjdk=17",
     "mysqld": "mysql-server",
     "weed": "seaweedfs",
+    "helm": "kubernetes-helm>=4",
+    "kube-apiserver": "kubernetes-server>=1.34",
+    "etcd": "etcd",
+    "bwrap": "bubblewrap",
+    "prometheus": "prometheus",
 }
 PREFIX = Path(__file__).resolve().parents[1] / ".tools"
 
@@ -31,7 +38,21 @@ async def fetch(programs: list[str], prefix: Path = PREFIX) -> None:
     await install(records, target_prefix=prefix, show_progress=False)
 
 
+def fetch_promtool() -> None:
+    """conda-forge's Prometheus comes without it, so unpack Debian's. Releases differ in which package has it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        apt = ["apt-get", "-qq", f"-oDir::State::lists={scratch}", f"-oDir::Cache={scratch}", "-oAPT::Sandbox::User="]
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "download", "~n^prometheus$|~n^promtool$"], check=True, cwd=scratch)
+        for package in Path(scratch).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", package, scratch], check=True)
+        shutil.copy(Path(scratch, "usr/bin/promtool"), PREFIX / "bin")
+
+
 if __name__ == "__main__":
-    if missing := [program for program in sys.argv[1:] or PACKAGES if not installed(program)]:
+    wanted = sys.argv[1:] or PACKAGES
+    if missing := [program for program in wanted if not installed(program)]:
         print(f"Installing {', '.join(missing)} into {PREFIX}")
         asyncio.run(fetch(missing))
+    if "prometheus" in wanted and not installed("promtool") and installed("apt-get"):
+        fetch_promtool()
