@@ -134,6 +134,15 @@ class Client:
     def roll_back(self, alias: str = defaults.ALIAS) -> str:
         return str(self._call("param-server", "Rollback", parameters_pb2.RollbackRequest(alias=alias)).version)
 
+    def release(self, alias: str = defaults.ALIAS) -> str:
+        """End the hold of a rollback, and name the version that is promoted."""
+        return str(self._call("param-server", "Release", parameters_pb2.ReleaseRequest(alias=alias)).version)
+
+    def runs(self, alias: str = defaults.ALIAS, limit: int = defaults.RUNS) -> list[model_pb2.RunReport]:
+        return list(
+            self._call("param-server", "ListRuns", parameters_pb2.ListRunsRequest(alias=alias, limit=limit)).runs
+        )
+
     def download(self, folder: Path | str, *, alias: str = defaults.ALIAS, version: str | None = None) -> str:
         """Save a whole model as a new folder, and return its version."""
         request = (

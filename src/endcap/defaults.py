@@ -8,6 +8,7 @@ LIST_LENGTH = 10
 PORT = 50051
 SERVICES = ("router", "ingest", "trainer", "evaluator", "param-server")
 """`endcap up` puts them on consecutive ports in this order."""
+RUNS = 20
 TRIALS = 24
 SPLIT = "time"
 HELD_BACK = 0.05

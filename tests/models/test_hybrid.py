@@ -252,6 +252,6 @@ def test_without_openmp_the_network_takes_the_place_of_the_trees(monkeypatch):
 
 def test_the_gate_refuses_a_ranker_that_is_not_finite():
     model = models.fit("hybrid", {"blend": "fixed"}, shop())
-    assert gate.judge(model, None).passed
+    assert gate.finite(model)
     model.head.ranker.blend.weights[0] = np.nan
-    assert not gate.judge(model, None).passed
+    assert not gate.finite(model)

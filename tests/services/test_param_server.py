@@ -69,7 +69,7 @@ def test_a_damaged_version_is_refused_and_the_one_before_keeps_serving(client, s
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(Corrupt, match="vectors"):
         client.promote(job.id)
-    served_store.promotions.change("main", lambda versions: [job.id, *versions])  # as if it was damaged afterwards
+    served_store.promotions.change("main", lambda before: before.to(job.id))  # as if it was damaged afterwards
     live(client, publish(served_store, alias="later", model="popular"), "later")
     response = client.recommend("c1")
     assert (response.model_version, response.degraded) == (before, False)

@@ -21,7 +21,7 @@ def test_a_rollback_returns_through_the_versions_that_were_promoted(shop_store):
 
 def test_concurrent_promotions_are_all_recorded(store):
     def promote(number):
-        Store(store.url).promotions.change("main", lambda versions: [f"v{number}", *versions])
+        Store(store.url).promotions.change("main", lambda before: before.to(f"v{number}"))
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(promote, range(40)))
@@ -31,7 +31,7 @@ def test_concurrent_promotions_are_all_recorded(store):
 def test_pruning_spares_what_is_promoted_or_in_use(shop_store):
     other = publish(shop_store, "other", "popular")
     versions = [publish(shop_store, model="popular") for _ in range(5)]
-    Store(shop_store.url).hold({versions[0], versions[-1]})
+    Store(shop_store.url).spare({versions[0], versions[-1]})
     shop_store.prune(keep=1)
     assert shop_store.versions.location.children() == sorted([other, versions[0], *versions[-2:]])
 

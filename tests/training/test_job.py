@@ -1,12 +1,9 @@
-import numpy as np
 import pytest
 
-from endcap import models
 from endcap.errors import Cancelled
-from endcap.training import gate
 from endcap.training.job import Job, Run
 from endcap.training.recipe import Recipe
-from tests.support import contents, events, publish
+from tests.support import contents, events
 
 RECIPE = Recipe(model="als", trials=6)
 
@@ -34,25 +31,21 @@ def test_an_interrupted_job_resumes_its_search(shop_store):
     assert shop_store.promoted("main").version == job.id
 
 
+def test_an_import_while_a_job_reads_does_not_reach_it(shop_store):
+    def import_more(activity, done):
+        shop_store.lake.import_events(events({"customer_id": f"late {activity}", "product_id": "late"}))
+
+    job = Job.new(shop_store, Recipe(model="popular"), "main")
+    manifest = Run(shop_store, job, import_more).fit()
+    assert (manifest.events, manifest.products) == (15_000, 400)
+    assert shop_store.lake.counts().events > 15_002
+
+
 def test_a_job_sees_the_lake_as_it_was_when_it_was_submitted(shop_store):
     job = Job.new(shop_store, Recipe(model="als", tune=False), "main")
     shop_store.lake.import_events(events({"customer_id": "late", "product_id": "late"}))
     manifest = Run(shop_store, job).fit()
     assert (manifest.events, manifest.products) == (15_000, 400)
-
-
-def test_a_model_that_loses_to_best_sellers_is_kept_but_not_published(shop_store):
-    live, job = publish(shop_store), Job.new(shop_store, Recipe(model="random"), "main")
-    Run(shop_store, job).publish()
-    assert shop_store.promoted("main").version == live
-    assert "worse than best sellers" in shop_store.versions.verdict(job.id).reason
-
-
-def test_parameters_that_are_not_finite_are_refused(dataset):
-    model = models.fit("als", {}, dataset)
-    assert gate.judge(model, None).passed
-    model.shapes["als"].vectors[3, 0] = np.nan
-    assert not gate.judge(model, None).passed
 
 
 def trained(store, alias="main", **changes):

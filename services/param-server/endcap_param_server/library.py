@@ -69,7 +69,9 @@ class Library:
     def _sound(self, version: str) -> bool:
         if version not in self._verified and time.monotonic() > self._refused_until.get(version, 0):
             try:
-                self._store.versions.verify(self._opened(version).manifest)
+                published = self._opened(version)
+                published.model  # noqa: B018 (opening checks its files, and slices are then cut from it)
+                self._store.versions.verify_buckets(published.manifest)
                 self._verified.add(version)
             except (Corrupt, NotFound) as error:
                 log.error("refused a version", version=version, cause=str(error))

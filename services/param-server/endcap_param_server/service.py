@@ -14,6 +14,7 @@ from endcap.store import live
 from endcap.store.customer_rows import Loader
 from endcap.store.store import Store
 from endcap.v1 import parameters_pb2 as pb
+from endcap.v1.model_pb2 import Status
 from endcap_param_server.fleet import Fleet
 from endcap_param_server.library import Library
 
@@ -41,6 +42,12 @@ class ParameterServer(Service):
     def Rollback(self, request: pb.RollbackRequest) -> pb.RollbackResponse:
         return pb.RollbackResponse(version=self._store.roll_back(request.alias or defaults.ALIAS))
 
+    def Release(self, request: pb.ReleaseRequest) -> pb.ReleaseResponse:
+        return pb.ReleaseResponse(version=self._store.release(request.alias or defaults.ALIAS))
+
+    def ListRuns(self, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
+        return pb.ListRunsResponse(runs=reports.runs(self._store, request.alias or defaults.ALIAS, request.limit))
+
     def Download(self, request: pb.DownloadRequest) -> Iterator[pb.DownloadResponse]:
         version = request.version or self._store.promoted(request.alias or defaults.ALIAS).version
         if request.HasField("slice"):
@@ -50,7 +57,9 @@ class ParameterServer(Service):
         yield from transfer.send(version, files)
 
     async def Describe(self, request: pb.DescribeRequest) -> pb.DescribeResponse:
-        status = await asyncio.to_thread(reports.status, self._store, self._redis, self._fleet.serving())
+        status = Status(aliases=(serving := self._fleet.serving()))
+        if not request.serving_only:
+            status = await asyncio.to_thread(reports.status, self._store, self._redis, serving)
         status.shards.extend(self._fleet.shards())
         return pb.DescribeResponse(status=status)
 
@@ -90,7 +99,7 @@ class ParameterServer(Service):
         if self._fleet.settling():
             return
         self._library.keep_only(wanted := self._fleet.wanted())
-        await asyncio.to_thread(self._store.hold, wanted)
+        await asyncio.to_thread(self._store.spare, wanted)
         await asyncio.to_thread(self._store.prune, self._settings.keep_versions)
         if self._loader:
             await asyncio.to_thread(self._loader.keep_only, wanted)

@@ -23,8 +23,8 @@ def fields(message: Any) -> dict[str, Any]:
     from google.protobuf.json_format import MessageToDict
 
     result = MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
-    long = [field.name for field in message.DESCRIPTOR.fields if field.type == field.TYPE_INT64]
-    return result | {name: int(result[name]) for name in long if name in result}
+    _restore_numbers(result, message.DESCRIPTOR)
+    return result
 
 
 def note(text: str) -> None:
@@ -69,6 +69,16 @@ def progress() -> Iterator[Progress]:
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("starting", total=1.001)  # a task that reaches its total stops its clock
         yield lambda activity, done: bar.update(task, description=activity, completed=done)
+
+
+def _restore_numbers(values: dict[str, Any], descriptor: Any) -> None:
+    for field in descriptor.fields:
+        value, inner = values.get(field.name), field.message_type
+        if field.type == field.TYPE_INT64 and isinstance(value, str):
+            values[field.name] = int(value)
+        elif value and inner and inner.file.package == descriptor.file.package and not inner.GetOptions().map_entry:
+            for each in value if isinstance(value, list) else [value]:
+                _restore_numbers(each, inner)
 
 
 def _cell(value: Any) -> str:

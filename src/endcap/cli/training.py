@@ -48,6 +48,8 @@ def train(
         show(version)
     if not version.verdict.passed:
         raise NotReady(f"not published: {version.verdict.reason}. To overrule: endcap models promote {version.version}")
+    if alias not in version.aliases:
+        raise NotReady(f"not live: {alias} was changed meanwhile. To overrule: endcap models promote {version.version}")
 
 
 def train_here(store: Store, settings: Settings, request: Recipe, alias: str, progress: Progress) -> ModelVersion:
@@ -88,7 +90,7 @@ def show(version: ModelVersion) -> None:
         print()
         output.scores({version.model: version.evaluation})
         print()
-    if version.verdict.passed:
+    if version.aliases:
         print(f"Published version {version.version} as {', '.join(version.aliases)}: {version.verdict.reason}.")
     if version.HasField("evaluation"):
         print(wording.outcome(version.evaluation))

@@ -24,3 +24,12 @@ class Evaluation(BaseModel, frozen=True):
     @property
     def gain(self) -> float:
         return self.scores.ndcg - self.best_sellers.ndcg
+
+
+class Rival(BaseModel, frozen=True):
+    """Another version's recipe, fitted and scored on the same hold-out."""
+
+    version: str
+    ndcg: float
+    margin: float
+    """Half the width of the paired 95% interval around the difference in NDCG."""

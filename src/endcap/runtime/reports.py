@@ -11,6 +11,7 @@ from endcap import defaults
 from endcap.errors import Unavailable
 from endcap.evaluation.results import Evaluation
 from endcap.store.manifest import Manifest
+from endcap.store.runs import Report
 from endcap.store.store import Store
 from endcap.v1 import model_pb2
 from endcap.v1.recommender_pb2 import RecommendResponse
@@ -52,6 +53,16 @@ def version(store: Store, manifest: Manifest) -> model_pb2.ModelVersion:
 
 def versions(store: Store) -> list[model_pb2.ModelVersion]:
     return [version(store, manifest) for manifest in store.versions.all()]
+
+
+def run(report: Report) -> model_pb2.RunReport:
+    fields = report.model_dump(mode="json")
+    fields["result"] = fields["manifest"] and fields["manifest"] | {"verdict": fields["verdict"]}
+    return ParseDict(fields, model_pb2.RunReport(), ignore_unknown_fields=True)
+
+
+def runs(store: Store, alias: str, limit: int) -> list[model_pb2.RunReport]:
+    return [run(report) for report in store.runs.newest(alias, limit or defaults.RUNS)]
 
 
 def status(store: Store, redis: Redis | None, serving: dict[str, str] | None = None) -> model_pb2.Status:

@@ -102,11 +102,11 @@ class Worker(Service):
 
         run = Run(self.store, job, progress)
         with _SECONDS.labels(step).time():
-            getattr(run, step)()
+            outcome = getattr(run, step)()
         log.info("finished a step", job=job.id, step=step)
         if later := list(STEPS)[list(STEPS).index(step) + 1 :]:
             self.jobs.enqueue(job, later[0])
             return
-        if run.judge().passed:
+        if outcome == "published":
             self.published(job)
         self.jobs.update(job.id, pb.JOB_STATE_SUCCEEDED, {"activity": "", "done": 1})

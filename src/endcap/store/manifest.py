@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from endcap.evaluation.results import Evaluation
+from endcap.evaluation.results import Evaluation, Rival
 
 FORMAT = 1
 
@@ -38,7 +38,11 @@ class Manifest(BaseModel, frozen=True):
     customers: int
     products: int
     evaluation: Evaluation | None
+    rival: Rival | None = None
+    """The recipe that was live, unless it was the same."""
     tuning: Tuning | None = None
+    recipe: dict[str, Any] = {}
+    """As it was asked for, before any tuning."""
     buckets: int
     checksums: dict[str, str] = {}
     """The SHA-256 of every file but the buckets."""

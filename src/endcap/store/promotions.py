@@ -1,20 +1,26 @@
-"""Which version each alias should serve: a log that is appended by create-if-absent, so it needs no lock."""
+"""Which version each alias should serve, and whether a rollback holds it there."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
+from typing import Self
 
 from pydantic import BaseModel
 
 from endcap import limits
+from endcap.store.journal import Journal
 from endcap.store.location import Location
 
 _DEPTH = 100
 
 
-class Promotion(BaseModel):
-    at: datetime
-    versions: list[str]
+class Promotion(BaseModel, frozen=True):
+    versions: list[str] = []
     """The one to serve, then those that rollbacks would return to."""
+    held_since: datetime | None = None
+    """When it was rolled back, unless it has been released."""
+
+    def to(self, version: str) -> Self:
+        return type(self)(versions=[version, *(other for other in self.versions if other != version)][:_DEPTH])
 
 
 class Promotions:
@@ -30,21 +36,14 @@ class Promotions:
         return {alias: versions[0] for alias, versions in self.aliases().items()}
 
     def versions(self, alias: str) -> list[str]:
-        return self._newest(alias)[1]
+        return self.of(alias).versions
 
-    def change(self, alias: str, edit: Callable[[list[str]], list[str]]) -> list[str]:
-        """Append what `edit` makes of the alias's versions. If another writer gets in first, it is asked again."""
-        while True:
-            number, before = self._newest(alias)
-            after = edit(before)[:_DEPTH]
-            entry = Promotion(at=datetime.now(UTC), versions=after).model_dump_json().encode()
-            if after == before or (self._location / alias).write(f"{number + 1:010}.json", entry, replace=False):
-                return after
+    def of(self, alias: str) -> Promotion:
+        return self._journal(alias).read()
 
-    def _newest(self, alias: str) -> tuple[int, list[str]]:
+    def change(self, alias: str, edit: Callable[[Promotion], Promotion]) -> Promotion:
+        return self._journal(alias).change(edit)
+
+    def _journal(self, alias: str) -> Journal[Promotion]:
         limits.check_name("alias", alias)
-        log = self._location / alias
-        name = max((name for name in log.names() if name.removesuffix(".json").isdigit()), default=None)
-        if name is None or (entry := log.read(name)) is None:
-            return 0, []
-        return int(name.removesuffix(".json")), Promotion.model_validate_json(entry).versions
+        return Journal(self._location / alias, Promotion())

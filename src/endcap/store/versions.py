@@ -63,10 +63,13 @@ class Versions:
         return content
 
     def verify(self, manifest: Manifest) -> None:
-        from endcap.store import buckets  # slow to import, and listing versions does without it
-
         for name in manifest.checksums:
             self.read(manifest, name)
+        self.verify_buckets(manifest)
+
+    def verify_buckets(self, manifest: Manifest) -> None:
+        from endcap.store import buckets  # slow to import, and listing versions does without it
+
         for name in map(buckets.name, range(manifest.buckets)):
             buckets.table(self.read(manifest, name), f"{name} of version {manifest.version}")
 

@@ -1,20 +1,23 @@
 """A training job: a recipe on a snapshot of the lake, carried through to a published version."""
 
 import secrets
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel
 
 from endcap import limits, models
 from endcap.data.dataset import Dataset
-from endcap.errors import Corrupt, InvalidInput, NotFound, NotReady
-from endcap.evaluation.results import Evaluation
+from endcap.errors import InvalidInput, NotReady
+from endcap.evaluation.results import Evaluation, Rival
 from endcap.progress import Progress, silent
 from endcap.store import buckets, layout
 from endcap.store.manifest import Manifest, Snapshot, Tuning, Verdict
+from endcap.store.promotions import Promotion
 from endcap.store.published import Published
+from endcap.store.runs import Cause, Outcome, Report
 from endcap.store.store import Store
 from endcap.training import gate
 from endcap.training.memory import Memory
@@ -26,21 +29,41 @@ class Job(BaseModel, frozen=True):
     id: str
     """Also the name of the version that it makes."""
     recipe: Recipe
+    asked: Recipe
+    """The recipe before any settings were reused."""
     alias: str
+    cause: Cause
+    started_at: datetime
     snapshot: Snapshot
     reused: Tuning | None = None
     """The earlier search whose settings the recipe fixes."""
 
     @classmethod
-    def new(cls, store: Store, recipe: Recipe, alias: str) -> Self:
+    def new(cls, store: Store, recipe: Recipe, alias: str, cause: Cause = "request") -> Self:
         """Check the request and freeze the data. Nothing is written yet."""
         limits.check_name("alias", alias)
         models.configured(recipe.model, recipe.settings)
-        name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-        snapshot, reused = _snapshot(store), None
-        if live := _reusable(store, recipe, alias):
-            recipe, reused = recipe.model_copy(update={"settings": live.settings}), live.tuning
-        return cls(id=name, recipe=recipe, alias=alias, snapshot=snapshot, reused=reused)
+        now, snapshot, live = datetime.now(UTC), _snapshot(store), store.live(alias)
+        reused = live if live and _reusable(store, recipe, live) else None
+        return cls(
+            id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
+            recipe=recipe.model_copy(update={"settings": reused.settings}) if reused else recipe,
+            asked=recipe,
+            alias=alias,
+            cause=cause,
+            started_at=now,
+            snapshot=snapshot,
+            reused=reused.tuning if reused else None,
+        )
+
+    def report(self, outcome: Outcome, **details: Any) -> Report:
+        shared = {name: getattr(self, name) for name in ("alias", "cause", "started_at", "snapshot")}
+        return Report(job_id=self.id, outcome=outcome, **shared, **details)
+
+    def promoting(self, before: Promotion) -> Promotion:
+        """A rollback holds against every job but one that somebody asked for after it."""
+        held = before.held_since and (self.cause != "request" or before.held_since > self.started_at)
+        return before if held else before.to(self.id)
 
 
 def study_of(store: Store, recipe: Recipe, progress: Progress = silent, snapshot: Snapshot | None = None) -> Study:
@@ -62,13 +85,13 @@ class Run:
     def tune(self) -> None:
         self._study.tune()
 
-    def evaluate(self) -> Evaluation | None:
-        return self._study.evaluate() if self._job.recipe.tune else None
+    def evaluate(self) -> tuple[Evaluation | None, Rival | None]:
+        return (self._study.evaluate(), self._rival()) if self._job.recipe.tune else (None, None)
 
     def fit(self) -> Manifest:
         if finished := self._store.versions.find(self._job.id):
             return finished
-        settings, evaluation = self._study.tune(), self.evaluate()
+        settings, (evaluation, rival) = self._study.tune(), self.evaluate()
         model, dataset = self._study.fit(), self._study.dataset
         self._progress("saving", 0)
         events, tuning = len(dataset.histories.events), self._job.reused
@@ -84,7 +107,9 @@ class Run:
             customers=len(dataset.customers),
             products=len(dataset.products),
             evaluation=evaluation,
+            rival=rival,
             tuning=tuning,
+            recipe=self._job.asked.model_dump(mode="json"),
             buckets=buckets.count_for(dataset),
         )
         files = layout.head_files(model.head) | layout.shape_files(model.shapes)
@@ -93,33 +118,47 @@ class Run:
     def judge(self) -> Verdict:
         if verdict := self._store.versions.verdict(self._job.id):
             return verdict
-        manifest = self.fit()
-        verdict = gate.judge(Published(self._store, manifest).model, manifest.evaluation)
+        manifest, live = self.fit(), self._store.live(self._job.alias)
+        verdict = gate.judge(Published(self._store, manifest), Published(self._store, live) if live else None)
         self._store.versions.record(self._job.id, verdict)
         return verdict
 
-    def publish(self) -> None:
-        if self.judge().passed:
+    def publish(self) -> Outcome:
+        job, verdict = self._job, self.judge()
+        outcome: Outcome = "refused"
+        if verdict.passed:
             self._progress("publishing", 0)
-            self._store.promote(self._job.id, self._job.alias)
+            outcome = (
+                "published" if job.id in self._store.promotions.change(job.alias, job.promoting).versions else "held"
+            )
+        manifest = self.fit().model_copy(update={"checksums": {}})
+        self._store.runs.record(job.report(outcome, manifest=manifest, verdict=verdict))
+        return outcome
+
+    def _rival(self) -> Rival | None:
+        """The live version's recipe on the same hold-out, unless it is this one's or can no longer be fitted."""
+        job, live = self._job, self._store.live(self._job.alias)
+        if not live or (asked := Recipe.model_validate(live.recipe)).question == job.asked.question:
+            return None
+        theirs = Recipe(model=live.model, settings=live.settings, tune=False, prefilter=asked.prefilter, k=job.recipe.k)
+        with suppress(InvalidInput, NotReady):
+            return self._study.against(study_of(self._store, theirs, self._progress, job.snapshot), live.version)
+        return None
 
     @cached_property
     def _study(self) -> Study:
         return study_of(self._store, self._job.recipe, self._progress, self._job.snapshot)
 
 
-def _reusable(store: Store, recipe: Recipe, alias: str) -> Manifest | None:
-    """The live version, if it was tuned for this recipe, on between half and twice as many events as there are."""
-    if recipe.retune or recipe.grid or not (versions := store.promotions.versions(alias)):
-        return None
+def _reusable(store: Store, recipe: Recipe, live: Manifest) -> bool:
+    """Whether it was tuned for this recipe, on between half and twice as many events as there are."""
+    if recipe.retune or recipe.grid or not live.tuning or live.tuning.question != recipe.question:
+        return False
     try:
-        live = store.versions.manifest(versions[0])
         models.configured(live.model, live.settings)
-    except (Corrupt, InvalidInput, NotFound):  # training anew is the cure for a damaged or outdated version
-        return None
-    if live.tuning and live.tuning.question == recipe.question:
-        return live if 0.5 <= store.lake.counts().events / live.tuning.events <= 2 else None
-    return None
+    except InvalidInput:  # training anew is the cure for an outdated version
+        return False
+    return 0.5 <= store.lake.counts().events / live.tuning.events <= 2
 
 
 def _snapshot(store: Store) -> Snapshot:

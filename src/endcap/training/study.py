@@ -12,7 +12,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.holdout import Slice, Slices
 from endcap.errors import InvalidInput
 from endcap.evaluation import metrics, scoring, statistics, tuning
-from endcap.evaluation.results import Evaluation
+from endcap.evaluation.results import Evaluation, Rival
 from endcap.evaluation.scoring import Scored
 from endcap.evaluation.tuning import Settings, Trial
 from endcap.progress import Progress, part, silent
@@ -65,6 +65,16 @@ class Study:
         result = self._once("evaluation", self._evaluate)
         return Evaluation.model_validate(result) if result else None
 
+    def against(self, other: "Study", version: str) -> Rival | None:
+        """How the recipe of `version`, which `other` studies, does on this test slice."""
+
+        def compare() -> dict[str, Any]:
+            other.slices = self.slices
+            ours, theirs = self._scored.values("ndcg"), other.score().values("ndcg")
+            return Rival(version=version, ndcg=theirs.mean(), margin=statistics.margin(ours - theirs)).model_dump()
+
+        return Rival(**self._once(f"against-{version}", compare)) if self.evaluate() else None
+
     def score(self, depth: int = 0) -> Scored:
         """Each customer's scores on the test slice. They are not remembered, since they name customers."""
         return self._score(self.recipe.model, self.tune(), self.slices.test, "evaluating", depth=depth)
@@ -77,6 +87,10 @@ class Study:
         """On all the events."""
         model = self._fit(self.recipe.model, self.tune(), self.dataset, part(self._progress, "fitting"))
         return models.with_placements(model, self.dataset)
+
+    @cached_property
+    def _scored(self) -> Scored:
+        return self.score()
 
     def _search(self) -> list[dict[str, Any]]:
         recipe, validation = self.recipe, self.slices.validation
@@ -109,7 +123,7 @@ class Study:
     def _evaluate(self) -> dict[str, Any] | None:
         if self.slices.test.customers < scoring.MIN_CUSTOMERS:
             return None
-        return scoring.evaluation(self.score(), self.baseline(), self.recipe.k).model_dump()
+        return scoring.evaluation(self._scored, self.baseline(), self.recipe.k).model_dump()
 
     def _score(
         self, name: str, settings: Settings, held: Slice, activity: str, index: int = 0, count: int = 1, **options: Any

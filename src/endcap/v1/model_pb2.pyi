@@ -189,6 +189,7 @@ class ModelVersion(_message.Message):
     VERDICT_FIELD_NUMBER: _builtins.int
     ALIASES_FIELD_NUMBER: _builtins.int
     TUNING_FIELD_NUMBER: _builtins.int
+    RIVAL_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """Its name."""
     model: _builtins.str
@@ -223,6 +224,10 @@ class ModelVersion(_message.Message):
     def tuning(self) -> Global___Tuning:
         """How its settings were found. Unset if they were not tuned."""
 
+    @_builtins.property
+    def rival(self) -> Global___Rival:
+        """How the recipe that was live did on the same hold-out. Unset if there was none, or it was this one."""
+
     def __init__(
         self,
         *,
@@ -237,14 +242,95 @@ class ModelVersion(_message.Message):
         verdict: Global___Verdict | None = ...,
         aliases: _abc.Iterable[_builtins.str] | None = ...,
         tuning: Global___Tuning | None = ...,
+        rival: Global___Rival | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "evaluation", b"evaluation", "settings", b"settings", "tuning", b"tuning", "verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "evaluation", b"evaluation", "rival", b"rival", "settings", b"settings", "tuning", b"tuning", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "created_at", b"created_at", "customers", b"customers", "evaluation", b"evaluation", "events", b"events", "model", b"model", "products", b"products", "settings", b"settings", "tuning", b"tuning", "verdict", b"verdict", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aliases", b"aliases", "created_at", b"created_at", "customers", b"customers", "evaluation", b"evaluation", "events", b"events", "model", b"model", "products", b"products", "rival", b"rival", "settings", b"settings", "tuning", b"tuning", "verdict", b"verdict", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ModelVersion: _TypeAlias = ModelVersion  # noqa: Y015
+
+@_typing.final
+class Rival(_message.Message):
+    """Another version's recipe, fitted and scored on the same hold-out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    NDCG_FIELD_NUMBER: _builtins.int
+    MARGIN_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    """The version."""
+    ndcg: _builtins.float
+    """Its recipe's NDCG."""
+    margin: _builtins.float
+    """Half the width of the paired 95% interval around the difference in NDCG."""
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+        ndcg: _builtins.float = ...,
+        margin: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["margin", b"margin", "ndcg", b"ndcg", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rival: _TypeAlias = Rival  # noqa: Y015
+
+@_typing.final
+class RunReport(_message.Message):
+    """What became of a training job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    ALIAS_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    STARTED_AT_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """The job, and the version if it made one."""
+    alias: _builtins.str
+    """The alias that it was for."""
+    cause: _builtins.str
+    """What started it: "request", "schedule", "events" or "drift"."""
+    outcome: _builtins.str
+    """"running", "published", "refused" by the gate, "held" back by a rollback, "failed" or "cancelled"."""
+    error: _builtins.str
+    """Why it failed, if it did."""
+    @_builtins.property
+    def started_at(self) -> _timestamp_pb2.Timestamp:
+        """When it froze the data."""
+
+    @_builtins.property
+    def result(self) -> Global___ModelVersion:
+        """What it made, with its scores and verdict but not its aliases. Unset if it made nothing."""
+
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+        alias: _builtins.str = ...,
+        cause: _builtins.str = ...,
+        started_at: _timestamp_pb2.Timestamp | None = ...,
+        outcome: _builtins.str = ...,
+        error: _builtins.str = ...,
+        result: Global___ModelVersion | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "started_at", b"started_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "cause", b"cause", "error", b"error", "job_id", b"job_id", "outcome", b"outcome", "result", b"result", "started_at", b"started_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunReport: _TypeAlias = RunReport  # noqa: Y015
 
 @_typing.final
 class Tuning(_message.Message):

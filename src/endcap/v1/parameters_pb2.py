@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from endcap.v1 import model_pb2 as endcap_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65ndcap/v1/parameters.proto\x12\tendcap.v1\x1a\x15\x65ndcap/v1/model.proto\"\x15\n\x13ListVersionsRequest\"A\n\x14ListVersionsResponse\x12)\n\x08versions\x18\x01 \x03(\x0b\x32\x17.endcap.v1.ModelVersion\"0\n\x0ePromoteRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"\x11\n\x0fPromoteResponse\" \n\x0fRollbackRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\"#\n\x10RollbackResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"y\n\x0f\x44ownloadRequest\x12\x0f\n\x05\x61lias\x18\x01 \x01(\tH\x00\x12\x11\n\x07version\x18\x02 \x01(\tH\x00\x12\x0e\n\x04head\x18\x03 \x01(\x08H\x01\x12!\n\x05slice\x18\x04 \x01(\x0b\x32\x10.endcap.v1.SliceH\x01\x42\x07\n\x05modelB\x06\n\x04part\"%\n\x05Slice\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"O\n\x10\x44ownloadResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06sha256\x18\x04 \x01(\t\"\x11\n\x0f\x44\x65scribeRequest\"5\n\x10\x44\x65scribeResponse\x12!\n\x06status\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Status\"\xbd\x01\n\x10HeartbeatRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x1f\n\x05shard\x18\x02 \x01(\x0b\x32\x10.endcap.v1.Shard\x12\x39\n\x07serving\x18\x03 \x03(\x0b\x32(.endcap.v1.HeartbeatRequest.ServingEntry\x12\x0f\n\x07leaving\x18\x04 \x01(\x08\x1a.\n\x0cServingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xab\x01\n\x11HeartbeatResponse\x12\x0e\n\x06wanted\x18\x01 \x03(\t\x12\x34\n\x04live\x18\x02 \x03(\x0b\x32&.endcap.v1.HeartbeatResponse.LiveEntry\x12#\n\x06slices\x18\x03 \x03(\x0b\x32\x13.endcap.v1.Replicas\x1a+\n\tLiveEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x1d\n\x08Replicas\x12\x11\n\taddresses\x18\x01 \x03(\t\":\n\x12GetCustomerRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0b\x63ustomer_id\x18\x02 \x01(\t\"\"\n\x13GetCustomerResponse\x12\x0b\n\x03row\x18\x01 \x01(\x0c\x32\x8c\x04\n\x10ParameterService\x12O\n\x0cListVersions\x12\x1e.endcap.v1.ListVersionsRequest\x1a\x1f.endcap.v1.ListVersionsResponse\x12@\n\x07Promote\x12\x19.endcap.v1.PromoteRequest\x1a\x1a.endcap.v1.PromoteResponse\x12\x43\n\x08Rollback\x12\x1a.endcap.v1.RollbackRequest\x1a\x1b.endcap.v1.RollbackResponse\x12\x45\n\x08\x44ownload\x12\x1a.endcap.v1.DownloadRequest\x1a\x1b.endcap.v1.DownloadResponse0\x01\x12\x43\n\x08\x44\x65scribe\x12\x1a.endcap.v1.DescribeRequest\x1a\x1b.endcap.v1.DescribeResponse\x12\x46\n\tHeartbeat\x12\x1b.endcap.v1.HeartbeatRequest\x1a\x1c.endcap.v1.HeartbeatResponse\x12L\n\x0bGetCustomer\x12\x1d.endcap.v1.GetCustomerRequest\x1a\x1e.endcap.v1.GetCustomerResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65ndcap/v1/parameters.proto\x12\tendcap.v1\x1a\x15\x65ndcap/v1/model.proto\"\x15\n\x13ListVersionsRequest\"A\n\x14ListVersionsResponse\x12)\n\x08versions\x18\x01 \x03(\x0b\x32\x17.endcap.v1.ModelVersion\"0\n\x0ePromoteRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"\x11\n\x0fPromoteResponse\" \n\x0fRollbackRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\"#\n\x10RollbackResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"\x1f\n\x0eReleaseRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\"\"\n\x0fReleaseResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"/\n\x0fListRunsRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\r\"6\n\x10ListRunsResponse\x12\"\n\x04runs\x18\x01 \x03(\x0b\x32\x14.endcap.v1.RunReport\"y\n\x0f\x44ownloadRequest\x12\x0f\n\x05\x61lias\x18\x01 \x01(\tH\x00\x12\x11\n\x07version\x18\x02 \x01(\tH\x00\x12\x0e\n\x04head\x18\x03 \x01(\x08H\x01\x12!\n\x05slice\x18\x04 \x01(\x0b\x32\x10.endcap.v1.SliceH\x01\x42\x07\n\x05modelB\x06\n\x04part\"%\n\x05Slice\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"O\n\x10\x44ownloadResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06sha256\x18\x04 \x01(\t\"\'\n\x0f\x44\x65scribeRequest\x12\x14\n\x0cserving_only\x18\x01 \x01(\x08\"5\n\x10\x44\x65scribeResponse\x12!\n\x06status\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Status\"\xbd\x01\n\x10HeartbeatRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x1f\n\x05shard\x18\x02 \x01(\x0b\x32\x10.endcap.v1.Shard\x12\x39\n\x07serving\x18\x03 \x03(\x0b\x32(.endcap.v1.HeartbeatRequest.ServingEntry\x12\x0f\n\x07leaving\x18\x04 \x01(\x08\x1a.\n\x0cServingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xab\x01\n\x11HeartbeatResponse\x12\x0e\n\x06wanted\x18\x01 \x03(\t\x12\x34\n\x04live\x18\x02 \x03(\x0b\x32&.endcap.v1.HeartbeatResponse.LiveEntry\x12#\n\x06slices\x18\x03 \x03(\x0b\x32\x13.endcap.v1.Replicas\x1a+\n\tLiveEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x1d\n\x08Replicas\x12\x11\n\taddresses\x18\x01 \x03(\t\":\n\x12GetCustomerRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0b\x63ustomer_id\x18\x02 \x01(\t\"\"\n\x13GetCustomerResponse\x12\x0b\n\x03row\x18\x01 \x01(\x0c\x32\x93\x05\n\x10ParameterService\x12O\n\x0cListVersions\x12\x1e.endcap.v1.ListVersionsRequest\x1a\x1f.endcap.v1.ListVersionsResponse\x12@\n\x07Promote\x12\x19.endcap.v1.PromoteRequest\x1a\x1a.endcap.v1.PromoteResponse\x12\x43\n\x08Rollback\x12\x1a.endcap.v1.RollbackRequest\x1a\x1b.endcap.v1.RollbackResponse\x12@\n\x07Release\x12\x19.endcap.v1.ReleaseRequest\x1a\x1a.endcap.v1.ReleaseResponse\x12\x43\n\x08ListRuns\x12\x1a.endcap.v1.ListRunsRequest\x1a\x1b.endcap.v1.ListRunsResponse\x12\x45\n\x08\x44ownload\x12\x1a.endcap.v1.DownloadRequest\x1a\x1b.endcap.v1.DownloadResponse0\x01\x12\x43\n\x08\x44\x65scribe\x12\x1a.endcap.v1.DescribeRequest\x1a\x1b.endcap.v1.DescribeResponse\x12\x46\n\tHeartbeat\x12\x1b.endcap.v1.HeartbeatRequest\x1a\x1c.endcap.v1.HeartbeatResponse\x12L\n\x0bGetCustomer\x12\x1d.endcap.v1.GetCustomerRequest\x1a\x1e.endcap.v1.GetCustomerResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,30 +48,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ROLLBACKREQUEST']._serialized_end=255
   _globals['_ROLLBACKRESPONSE']._serialized_start=257
   _globals['_ROLLBACKRESPONSE']._serialized_end=292
-  _globals['_DOWNLOADREQUEST']._serialized_start=294
-  _globals['_DOWNLOADREQUEST']._serialized_end=415
-  _globals['_SLICE']._serialized_start=417
-  _globals['_SLICE']._serialized_end=454
-  _globals['_DOWNLOADRESPONSE']._serialized_start=456
-  _globals['_DOWNLOADRESPONSE']._serialized_end=535
-  _globals['_DESCRIBEREQUEST']._serialized_start=537
-  _globals['_DESCRIBEREQUEST']._serialized_end=554
-  _globals['_DESCRIBERESPONSE']._serialized_start=556
-  _globals['_DESCRIBERESPONSE']._serialized_end=609
-  _globals['_HEARTBEATREQUEST']._serialized_start=612
-  _globals['_HEARTBEATREQUEST']._serialized_end=801
-  _globals['_HEARTBEATREQUEST_SERVINGENTRY']._serialized_start=755
-  _globals['_HEARTBEATREQUEST_SERVINGENTRY']._serialized_end=801
-  _globals['_HEARTBEATRESPONSE']._serialized_start=804
-  _globals['_HEARTBEATRESPONSE']._serialized_end=975
-  _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_start=932
-  _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_end=975
-  _globals['_REPLICAS']._serialized_start=977
-  _globals['_REPLICAS']._serialized_end=1006
-  _globals['_GETCUSTOMERREQUEST']._serialized_start=1008
-  _globals['_GETCUSTOMERREQUEST']._serialized_end=1066
-  _globals['_GETCUSTOMERRESPONSE']._serialized_start=1068
-  _globals['_GETCUSTOMERRESPONSE']._serialized_end=1102
-  _globals['_PARAMETERSERVICE']._serialized_start=1105
-  _globals['_PARAMETERSERVICE']._serialized_end=1629
+  _globals['_RELEASEREQUEST']._serialized_start=294
+  _globals['_RELEASEREQUEST']._serialized_end=325
+  _globals['_RELEASERESPONSE']._serialized_start=327
+  _globals['_RELEASERESPONSE']._serialized_end=361
+  _globals['_LISTRUNSREQUEST']._serialized_start=363
+  _globals['_LISTRUNSREQUEST']._serialized_end=410
+  _globals['_LISTRUNSRESPONSE']._serialized_start=412
+  _globals['_LISTRUNSRESPONSE']._serialized_end=466
+  _globals['_DOWNLOADREQUEST']._serialized_start=468
+  _globals['_DOWNLOADREQUEST']._serialized_end=589
+  _globals['_SLICE']._serialized_start=591
+  _globals['_SLICE']._serialized_end=628
+  _globals['_DOWNLOADRESPONSE']._serialized_start=630
+  _globals['_DOWNLOADRESPONSE']._serialized_end=709
+  _globals['_DESCRIBEREQUEST']._serialized_start=711
+  _globals['_DESCRIBEREQUEST']._serialized_end=750
+  _globals['_DESCRIBERESPONSE']._serialized_start=752
+  _globals['_DESCRIBERESPONSE']._serialized_end=805
+  _globals['_HEARTBEATREQUEST']._serialized_start=808
+  _globals['_HEARTBEATREQUEST']._serialized_end=997
+  _globals['_HEARTBEATREQUEST_SERVINGENTRY']._serialized_start=951
+  _globals['_HEARTBEATREQUEST_SERVINGENTRY']._serialized_end=997
+  _globals['_HEARTBEATRESPONSE']._serialized_start=1000
+  _globals['_HEARTBEATRESPONSE']._serialized_end=1171
+  _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_start=1128
+  _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_end=1171
+  _globals['_REPLICAS']._serialized_start=1173
+  _globals['_REPLICAS']._serialized_end=1202
+  _globals['_GETCUSTOMERREQUEST']._serialized_start=1204
+  _globals['_GETCUSTOMERREQUEST']._serialized_end=1262
+  _globals['_GETCUSTOMERRESPONSE']._serialized_start=1264
+  _globals['_GETCUSTOMERRESPONSE']._serialized_end=1298
+  _globals['_PARAMETERSERVICE']._serialized_start=1301
+  _globals['_PARAMETERSERVICE']._serialized_end=1960
 # @@protoc_insertion_point(module_scope)

@@ -51,6 +51,16 @@ class ParameterServiceStub(object):
                 request_serializer=endcap_dot_v1_dot_parameters__pb2.RollbackRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_parameters__pb2.RollbackResponse.FromString,
                 _registered_method=True)
+        self.Release = channel.unary_unary(
+                '/endcap.v1.ParameterService/Release',
+                request_serializer=endcap_dot_v1_dot_parameters__pb2.ReleaseRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_parameters__pb2.ReleaseResponse.FromString,
+                _registered_method=True)
+        self.ListRuns = channel.unary_unary(
+                '/endcap.v1.ParameterService/ListRuns',
+                request_serializer=endcap_dot_v1_dot_parameters__pb2.ListRunsRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_parameters__pb2.ListRunsResponse.FromString,
+                _registered_method=True)
         self.Download = channel.unary_stream(
                 '/endcap.v1.ParameterService/Download',
                 request_serializer=endcap_dot_v1_dot_parameters__pb2.DownloadRequest.SerializeToString,
@@ -93,7 +103,22 @@ class ParameterServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Rollback(self, request, context):
-        """Promotes the version that an alias had before. FAILED_PRECONDITION if there is none.
+        """Promotes the version that an alias had before, and holds it against retraining. FAILED_PRECONDITION if there
+        is none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Release(self, request, context):
+        """Ends the hold of a rollback, if there is one. So does a promotion, or a job submitted after the rollback.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRuns(self, request, context):
+        """The reports of an alias's training runs, which outlive their versions.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -144,6 +169,16 @@ def add_ParameterServiceServicer_to_server(servicer, server):
                     servicer.Rollback,
                     request_deserializer=endcap_dot_v1_dot_parameters__pb2.RollbackRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_parameters__pb2.RollbackResponse.SerializeToString,
+            ),
+            'Release': grpc.unary_unary_rpc_method_handler(
+                    servicer.Release,
+                    request_deserializer=endcap_dot_v1_dot_parameters__pb2.ReleaseRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_parameters__pb2.ReleaseResponse.SerializeToString,
+            ),
+            'ListRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRuns,
+                    request_deserializer=endcap_dot_v1_dot_parameters__pb2.ListRunsRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_parameters__pb2.ListRunsResponse.SerializeToString,
             ),
             'Download': grpc.unary_stream_rpc_method_handler(
                     servicer.Download,
@@ -249,6 +284,60 @@ class ParameterService(object):
             '/endcap.v1.ParameterService/Rollback',
             endcap_dot_v1_dot_parameters__pb2.RollbackRequest.SerializeToString,
             endcap_dot_v1_dot_parameters__pb2.RollbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Release(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.ParameterService/Release',
+            endcap_dot_v1_dot_parameters__pb2.ReleaseRequest.SerializeToString,
+            endcap_dot_v1_dot_parameters__pb2.ReleaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.ParameterService/ListRuns',
+            endcap_dot_v1_dot_parameters__pb2.ListRunsRequest.SerializeToString,
+            endcap_dot_v1_dot_parameters__pb2.ListRunsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,7 +40,13 @@ class ParameterServiceStub:
     Promote: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.PromoteRequest, _parameters_pb2.PromoteResponse]
     """Has a version served under an alias, whatever its verdict. It goes live once every shard has loaded it."""
     Rollback: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.RollbackRequest, _parameters_pb2.RollbackResponse]
-    """Promotes the version that an alias had before. FAILED_PRECONDITION if there is none."""
+    """Promotes the version that an alias had before, and holds it against retraining. FAILED_PRECONDITION if there
+    is none.
+    """
+    Release: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.ReleaseRequest, _parameters_pb2.ReleaseResponse]
+    """Ends the hold of a rollback, if there is one. So does a promotion, or a job submitted after the rollback."""
+    ListRuns: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.ListRunsRequest, _parameters_pb2.ListRunsResponse]
+    """The reports of an alias's training runs, which outlive their versions."""
     Download: _grpc.UnaryStreamMultiCallable[_parameters_pb2.DownloadRequest, _parameters_pb2.DownloadResponse]
     """A version's files, or a part of them, in chunks of at most 1 MiB."""
     Describe: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.DescribeRequest, _parameters_pb2.DescribeResponse]
@@ -62,7 +68,13 @@ class ParameterServiceAsyncStub(ParameterServiceStub):
     Promote: _aio.UnaryUnaryMultiCallable[_parameters_pb2.PromoteRequest, _parameters_pb2.PromoteResponse]  # type: ignore[assignment]
     """Has a version served under an alias, whatever its verdict. It goes live once every shard has loaded it."""
     Rollback: _aio.UnaryUnaryMultiCallable[_parameters_pb2.RollbackRequest, _parameters_pb2.RollbackResponse]  # type: ignore[assignment]
-    """Promotes the version that an alias had before. FAILED_PRECONDITION if there is none."""
+    """Promotes the version that an alias had before, and holds it against retraining. FAILED_PRECONDITION if there
+    is none.
+    """
+    Release: _aio.UnaryUnaryMultiCallable[_parameters_pb2.ReleaseRequest, _parameters_pb2.ReleaseResponse]  # type: ignore[assignment]
+    """Ends the hold of a rollback, if there is one. So does a promotion, or a job submitted after the rollback."""
+    ListRuns: _aio.UnaryUnaryMultiCallable[_parameters_pb2.ListRunsRequest, _parameters_pb2.ListRunsResponse]  # type: ignore[assignment]
+    """The reports of an alias's training runs, which outlive their versions."""
     Download: _aio.UnaryStreamMultiCallable[_parameters_pb2.DownloadRequest, _parameters_pb2.DownloadResponse]  # type: ignore[assignment]
     """A version's files, or a part of them, in chunks of at most 1 MiB."""
     Describe: _aio.UnaryUnaryMultiCallable[_parameters_pb2.DescribeRequest, _parameters_pb2.DescribeResponse]  # type: ignore[assignment]
@@ -99,7 +111,25 @@ class ParameterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _parameters_pb2.RollbackRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_parameters_pb2.RollbackResponse, _abc.Awaitable[_parameters_pb2.RollbackResponse]]:
-        """Promotes the version that an alias had before. FAILED_PRECONDITION if there is none."""
+        """Promotes the version that an alias had before, and holds it against retraining. FAILED_PRECONDITION if there
+        is none.
+        """
+
+    @_abc_1.abstractmethod
+    def Release(
+        self,
+        request: _parameters_pb2.ReleaseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_parameters_pb2.ReleaseResponse, _abc.Awaitable[_parameters_pb2.ReleaseResponse]]:
+        """Ends the hold of a rollback, if there is one. So does a promotion, or a job submitted after the rollback."""
+
+    @_abc_1.abstractmethod
+    def ListRuns(
+        self,
+        request: _parameters_pb2.ListRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_parameters_pb2.ListRunsResponse, _abc.Awaitable[_parameters_pb2.ListRunsResponse]]:
+        """The reports of an alias's training runs, which outlive their versions."""
 
     @_abc_1.abstractmethod
     def Download(
