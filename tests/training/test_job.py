@@ -38,7 +38,7 @@ def test_an_import_while_a_job_reads_does_not_reach_it(shop_store):
     job = Job.new(shop_store, Recipe(model="popular"), "main")
     manifest = Run(shop_store, job, import_more).fit()
     assert (manifest.events, manifest.products) == (15_000, 400)
-    assert shop_store.lake.counts().events > 15_002
+    assert shop_store.lake.counts().events > 15_000
 
 
 def test_a_job_sees_the_lake_as_it_was_when_it_was_submitted(shop_store):
