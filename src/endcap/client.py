@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 from endcap import defaults, limits
 from endcap.errors import Unavailable
 from endcap.runtime import channels, transfer
+from endcap.runtime.identity import Identity
 from endcap.v1 import (
     evaluator_pb2,
     evaluator_pb2_grpc,
@@ -40,7 +41,9 @@ _PAUSES = (0.1, 0.3, 0.9)
 class Client:
     """Calls the router at `address`, and each other service there too unless it is given its own.
 
-    One client can be shared between threads.
+    A `key` implies its tenant, and `tenant` is for deployments without keys. TLS is on with a `tls_dir` that holds
+    `ca.crt` and, for mutual TLS, `tls.crt` and `tls.key`; an address of https://HOST:PORT trusts the public
+    authorities instead. One client can be shared between threads.
     """
 
     def __init__(
@@ -51,19 +54,24 @@ class Client:
         trainer: str | None = None,
         evaluator: str | None = None,
         param_server: str | None = None,
+        key: str = "",
+        tenant: str = "",
+        tls_dir: Path | str = "",
+        tls_name: str = "",
         timeout: float = 30,
     ) -> None:
+        identity = Identity.of_client(key, tenant, tls_dir, tls_name)
         given = (address, ingest, trainer, evaluator, param_server)
         self._targets = {service: target or address for service, target in zip(defaults.SERVICES, given, strict=True)}
-        self._channels = {target: channels.channel(target) for target in set(self._targets.values())}
+        self._channels = {target: channels.channel(target, identity) for target in set(self._targets.values())}
         self._stubs: dict[str, Any] = {name: _STUBS[name](self._channels[at]) for name, at in self._targets.items()}
         self._timeout = timeout
 
     @classmethod
-    def local(cls, port: int = defaults.PORT, host: str = "127.0.0.1") -> Self:
-        """For every service of `endcap up --port PORT`."""
+    def local(cls, port: int = defaults.PORT, host: str = "127.0.0.1", **options: Any) -> Self:
+        """For every service of `endcap up --port PORT`. `options` are those of `Client`."""
         router, ingest, trainer, evaluator, param_server = (channels.address(host, port + i) for i in range(5))
-        return cls(router, ingest=ingest, trainer=trainer, evaluator=evaluator, param_server=param_server)
+        return cls(router, ingest=ingest, trainer=trainer, evaluator=evaluator, param_server=param_server, **options)
 
     def recommend(
         self,

@@ -30,6 +30,14 @@ class Overloaded(Unavailable):
     """There is more work than can be done, or than the caller is allowed. Try again after a pause."""
 
 
+class Unauthenticated(EndcapError):
+    """The call has no key, or one that is unknown or revoked."""
+
+
+class Forbidden(EndcapError):
+    """The key's role or tenant does not allow the call."""
+
+
 class Corrupt(EndcapError):
     """Stored or transferred data fails its checksum."""
 

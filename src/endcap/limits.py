@@ -40,6 +40,12 @@ def check_slice(index: int, count: int) -> None:
         raise InvalidInput(f"a shard needs 0 <= index < count <= {PARTITIONS}, not index {index} and count {count}")
 
 
+def check_address(address: str) -> None:
+    """Routers dial it, and gRPC would take a name such as `unix:` for a path."""
+    if not re.fullmatch(r"(?!(?i:unix|unix-abstract|vsock|xds):)([\w.-]{1,253}|\[[\w:.%]+\]):[0-9]{1,5}", address):
+        raise InvalidInput("a shard's address must be HOST:PORT")
+
+
 def check_context(context: Mapping[str, str]) -> None:
     if sum(len(key) + len(value) for key, value in context.items()) > TEXT_LENGTH:
         raise InvalidInput(f"context is longer than {TEXT_LENGTH:,} characters")

@@ -43,7 +43,7 @@ def test_grpcurl_can_call_it_and_prometheus_sees_the_call(deployment, served_sto
     for probe in ("", "liveness"):
         assert grpcurl(member.address, "grpc.health.v1.Health/Check", {"service": probe}) == {"status": "SERVING"}
     with urllib.request.urlopen(f"http://127.0.0.1:{member.metrics_port}/metrics") as page:
-        assert f'endcap_rpc_seconds_count{{code="OK",method="{method.split("/")[1]}"}}' in page.read().decode()
+        assert f'_count{{code="OK",method="{method.split("/")[1]}",tenant="default"}}' in page.read().decode()
 
 
 def test_bytes_that_are_no_message_are_an_invalid_argument(deployment):

@@ -8,6 +8,7 @@ from prometheus_client import Counter
 
 from endcap.runtime import channels
 from endcap.runtime.handlers import time_left
+from endcap.runtime.settings import Settings
 from endcap.v1.parameters_pb2 import Replicas
 from endcap.v1.shard_pb2_grpc import ShardServiceStub
 
@@ -15,7 +16,8 @@ _FAILURES = Counter("endcap_shard_failures", "Calls to a shard that failed.", ["
 
 
 class FanOut:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._stubs: dict[str, Any] = {}
         self._slices: list[list[Any]] = []
         self._turn = 0
@@ -23,7 +25,9 @@ class FanOut:
     def follow(self, slices: Sequence[Replicas]) -> None:
         # A channel that is dropped closes once its calls have ended.
         addresses = {address for replicas in slices for address in replicas.addresses}
-        self._stubs = {at: self._stubs.get(at) or ShardServiceStub(channels.async_channel(at)) for at in addresses}
+        self._stubs = {
+            at: self._stubs.get(at) or ShardServiceStub(channels.async_channel(at, self._settings)) for at in addresses
+        }
         self._slices = [[self._stubs[address] for address in replicas.addresses] for replicas in slices]
 
     async def ask(self, method: str, request: Any) -> tuple[list[Any], bool]:

@@ -27,7 +27,7 @@ class Node(Service, ABC, Generic[Held]):
         self.settings = settings
         self.versions: dict[str, Held] = {}
         self.plan: pb.HeartbeatResponse | None = None
-        self.parameters: Any = ParameterServiceStub(channels.async_channel(settings.param_server))
+        self.parameters: Any = ParameterServiceStub(channels.async_channel(settings.param_server, settings))
         self._name = uuid.uuid4().hex
 
     @abstractmethod
@@ -77,7 +77,10 @@ class Node(Service, ABC, Generic[Held]):
     def _download(self, version: str) -> Held:
         request, target = self.part(), self.settings.param_server
         request.version = version
-        with tempfile.TemporaryDirectory(prefix="endcap-") as folder, channels.channel(target) as channel:
+        with (
+            tempfile.TemporaryDirectory(prefix="endcap-") as folder,
+            channels.channel(target, self.settings) as channel,
+        ):
             with channels.calling("param-server", target):
                 transfer.receive(ParameterServiceStub(channel).Download(request, timeout=3600), Path(folder))
             return self.open(version, Path(folder))

@@ -35,7 +35,7 @@ class Router(Node[Head]):
         super().__init__(settings)
         self._serving: dict[str, tuple[str, Head]] = {}
         self.deadlines = {"Recommend": settings.deadline_seconds}
-        self._shards = FanOut()
+        self._shards = FanOut(settings)
         url = settings.redis_url
         redis = Reader(live.connect_async(url), live.Keys(settings.tenant)) if url else None
         self._lookup = Lookup(redis, self.parameters, self._shards)

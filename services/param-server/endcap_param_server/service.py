@@ -18,8 +18,8 @@ from endcap.v1.model_pb2 import Status
 from endcap_param_server.fleet import Fleet
 from endcap_param_server.library import Library
 
-_SHARDS = Gauge("endcap_shards", "Shards that have reported lately.")
-_BEHIND = Gauge("endcap_aliases_behind", "Aliases whose promoted version is not being served yet.")
+_SHARDS = Gauge("endcap_shards", "Shards that have reported lately.", ["tenant"])
+_BEHIND = Gauge("endcap_aliases_behind", "Aliases whose promoted version is not being served yet.", ["tenant"])
 
 
 class ParameterServer(Service):
@@ -68,6 +68,7 @@ class ParameterServer(Service):
             raise InvalidInput("node is required")
         if request.HasField("shard"):
             limits.check_slice(request.shard.index, request.shard.count)
+            limits.check_address(request.shard.address)
         await self._read_store.wait()
         return self._fleet.hear(request)
 
@@ -82,8 +83,8 @@ class ParameterServer(Service):
         targets = await asyncio.to_thread(self._library.targets)
         self._fleet.aim(targets)
         self._read_store.set()
-        _SHARDS.set(len(self._fleet.shards()))
-        _BEHIND.set(len(targets.items() - self._fleet.serving().items()))
+        _SHARDS.labels(self._settings.tenant).set(len(self._fleet.shards()))
+        _BEHIND.labels(self._settings.tenant).set(len(targets.items() - self._fleet.serving().items()))
         try:
             loading = await asyncio.to_thread(self._load_customers, set(targets.values()))
         except Unavailable:  # routers then read customers through GetCustomer, so the flip need not wait

@@ -54,7 +54,7 @@ class Trainer(Worker):
     def published(self, job: Job) -> None:
         """Wait for the flip, so that the caller's next request gets the new version, unless serving is down."""
         deadline, request = time.monotonic() + _FLIP_SECONDS, DescribeRequest(serving_only=True)
-        with channels.channel(self.settings.param_server) as channel, suppress(grpc.RpcError):
+        with channels.channel(self.settings.param_server, self.settings) as channel, suppress(grpc.RpcError):
             while time.monotonic() < deadline and self.store.promotions.versions(job.alias)[0] == job.id:
                 status = ParameterServiceStub(channel).Describe(request, timeout=_FLIP_SECONDS).status
                 if not status.shards or status.aliases.get(job.alias) == job.id:

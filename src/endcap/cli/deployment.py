@@ -20,6 +20,7 @@ from endcap.cli.processes import Process, stop
 from endcap.client import Client
 from endcap.errors import NotReady
 from endcap.runtime import channels, ports
+from endcap.runtime.guard import Guard
 from endcap.runtime.settings import Settings
 from endcap.store.location import Location
 
@@ -30,9 +31,9 @@ class Member:
     address: str
     metrics_port: int
 
-    def ready(self) -> bool:
+    def ready(self, settings: Settings) -> bool:
         try:
-            with channels.channel(self.address) as channel:
+            with channels.channel(self.address, settings) as channel:
                 health: Any = HealthStub(channel)
                 return bool(health.Check(HealthCheckRequest(), timeout=1).status == HealthCheckResponse.SERVING)
         except grpc.RpcError:
@@ -44,20 +45,22 @@ class Deployment:
     members: dict[str, Member]
     redis_url: str
     redis: Process | None
+    settings: Settings
 
     @property
     def processes(self) -> dict[str, Process]:
         services = {name: member.process for name, member in self.members.items()}
         return {"redis": self.redis, **services} if self.redis else services
 
-    def client(self) -> Client:
+    def client(self, **options: Any) -> Client:
+        """`options` are those of `Client`."""
         router, ingest, trainer, evaluator, param_server = (self.members[name].address for name in defaults.SERVICES)
-        return Client(router, ingest=ingest, trainer=trainer, evaluator=evaluator, param_server=param_server)
+        return Client(router, ingest=ingest, trainer=trainer, evaluator=evaluator, param_server=param_server, **options)
 
     def wait_until_ready(self, seconds: float = 600) -> None:
         deadline = time.monotonic() + seconds
         for name, member in self.members.items():
-            while not member.ready():
+            while not member.ready(self.settings):
                 if dead := [other for other, process in self.processes.items() if not process.running]:
                     raise NotReady(f"{dead[0]} stopped while starting: its message is above")
                 if time.monotonic() > deadline:
@@ -73,6 +76,7 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
     commands |= {f"shard-{index}": ["shard", f"--index={index}", f"--count={shards}"] for index in range(shards)}
     fixed = [port and port + offset for offset in range(len(defaults.SERVICES))]
     free = ports.check(settings, fixed + [0] * (shards + len(commands)))
+    Guard(settings)  # so that a mistake is told once, and not by every service
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     addresses = {name: channels.address(host, number) for name, number in zip(commands, free, strict=False)}
 
@@ -102,7 +106,7 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
                 f"--metrics-port={metrics_port}",
             ]
             members[name] = Member(Process(serve, environment), addresses[name], metrics_port)
-        yield Deployment(members, url, redis)
+        yield Deployment(members, url, redis, settings)
 
 
 def _redis_folder(settings: Settings) -> Path:

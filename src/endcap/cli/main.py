@@ -4,7 +4,19 @@ import sys
 
 from typer import Typer
 
-from endcap.cli import evaluating, exporting, importing, inspecting, models, output, recommending, serving, training
+from endcap.cli import (
+    evaluating,
+    exporting,
+    importing,
+    inspecting,
+    keys,
+    models,
+    output,
+    recommending,
+    serving,
+    training,
+)
+from endcap.cli.tenancy import with_tenant
 from endcap.errors import EndcapError, InvalidInput
 
 app = Typer(
@@ -34,6 +46,7 @@ app.command()(serving.serve)
 app.command()(recommending.recommend)
 app.command()(recommending.track)
 app.add_typer(models.app, name="models")
+app.add_typer(keys.app, name="keys")
 app.command()(inspecting.status)
 app.command()(inspecting.init)
 app.command()(inspecting.doctor)
@@ -41,7 +54,7 @@ app.command()(inspecting.doctor)
 
 def main() -> None:
     try:
-        app(prog_name="endcap")
+        with_tenant(app)(prog_name="endcap")
     except EndcapError as error:
         output.note(f"error: {error}")
         sys.exit(2 if isinstance(error, InvalidInput) else 1)

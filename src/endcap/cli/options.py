@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from endcap import defaults
+from endcap.cli import tenancy
 from endcap.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -32,13 +34,19 @@ MinCustomers = Annotated[
 ]
 
 
-def open_store(data: str | None) -> tuple[Store, Settings]:
+def load_settings(data: str | None) -> Settings:
+    """Those that all tenants share."""
     from endcap.runtime.settings import load
 
-    settings = load(data=data)  # first, because it limits the threads of libraries that are imported later
+    return load(data=data, tenant=tenancy.chosen.get())
+
+
+def open_store(data: str | None) -> tuple[Store, Settings]:
+    common = load_settings(data)  # first, because it limits the threads of libraries that are imported later
 
     from endcap.store.store import Store
 
+    settings = common.of(common.tenant)
     return Store(settings.data, settings.tenant), settings
 
 
@@ -47,9 +55,11 @@ def connect(server: str, data: str | None) -> Client:
 
     if data:
         raise InvalidInput("give --data or --server, not both")
-    if not re.fullmatch(r"[^/]+:\d{1,5}", server):
+    if not re.fullmatch(r"(https://)?[^/]+:\d{1,5}", server):
         raise InvalidInput(f"--server takes HOST:PORT, such as 127.0.0.1:{defaults.PORT}, not {server!r}")
-    return Client(server)
+    settings, key = load_settings(None), os.environ.get("ENDCAP_API_KEY", "")
+    tenant = settings.tenant if "tenant" in settings.model_fields_set else ""
+    return Client(server, key=key, tenant=tenant, tls_dir=settings.tls_dir, tls_name=settings.tls_name)
 
 
 def recipe(model: str, assignments: list[str] | None, tune: bool, since: datetime | None, min_customers: int) -> Recipe:

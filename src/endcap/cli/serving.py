@@ -5,7 +5,6 @@ from __future__ import annotations
 import signal
 import time
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from typing import Annotated
 
@@ -13,7 +12,7 @@ from typer import Argument, Option
 
 from endcap import defaults
 from endcap.cli import output
-from endcap.cli.options import Data, Json, open_store
+from endcap.cli.options import Data, Json, load_settings
 from endcap.errors import InvalidInput
 
 _CLASSES = {
@@ -34,9 +33,10 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Run every service until Ctrl-C. One that stops is started again."""
-    store, settings = open_store(data)
+    settings = load_settings(data)
     from endcap.cli.deployment import deployed
     from endcap.runtime.settings import NO_REDIS
+    from endcap.store.store import Store
 
     interrupt_on_signals()
     with suppress(KeyboardInterrupt), deployed(settings, port, shards) as deployment:
@@ -52,7 +52,7 @@ def up(
             output.table(["service", "address", "metrics port", "pid"], rows)
         if not deployment.redis_url:
             output.note(f"Live events and queued jobs are off. To turn them on, {NO_REDIS}.")
-        if not store.promotions.aliases():
+        if not any(Store(settings.data, tenant).promotions.aliases() for tenant in settings.served):
             output.note("No model is published yet. Run `endcap import` and `endcap train`; no restart is needed.")
         output.note("Ready. Ctrl-C stops everything.")
         while True:
@@ -67,6 +67,7 @@ def serve(
     service: Annotated[str, Argument(metavar="|".join(_CLASSES))],
     port: Annotated[int | None, Option(help="By default, the one it has under `up`; for a shard, a free one.")] = None,
     metrics_port: Annotated[int, Option(help="For Prometheus. 0 picks a free one.")] = 0,
+    probe_port: Annotated[int | None, Option(help="Also answer health checks here, without TLS.")] = None,
     index: Annotated[int, Option(help="A shard's slice, from 0.")] = 0,
     count: Annotated[int, Option(help="How many slices there are.")] = 1,
     data: Data = None,
@@ -74,13 +75,14 @@ def serve(
     """Run one service until SIGTERM."""
     if service not in _CLASSES:
         raise InvalidInput(f"there is no service called {service!r}: choose from {', '.join(_CLASSES)}")
-    _, settings = open_store(data)
-    from endcap.runtime import server
+    settings = load_settings(data)
+    from endcap.runtime import ports, server
 
     module, name = _CLASSES[service].rsplit(".", 1)
-    create = partial(getattr(import_module(module), name), settings, *((index, count) if service == "shard" else ()))
+    kind, arguments = getattr(import_module(module), name), (index, count) if service == "shard" else ()
     usual = defaults.PORT + defaults.SERVICES.index(service) if service in defaults.SERVICES else 0
-    server.serve(service, create, settings, usual if port is None else port, metrics_port)
+    wanted = ports.Ports(usual if port is None else port, metrics_port, probe_port)
+    server.serve(service, lambda own: kind(own, *arguments), settings, wanted)
 
 
 def interrupt_on_signals() -> None:

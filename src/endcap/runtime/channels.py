@@ -1,12 +1,17 @@
 """gRPC's options at both ends, and the one mapping between our errors and its status codes."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
 from endcap import errors
+from endcap.runtime.identity import Channel, Identity, identity_of
+
+if TYPE_CHECKING:
+    from endcap.runtime.settings import Settings
 
 Code = grpc.StatusCode
 MESSAGE_BYTES = 32 * 2**20
@@ -16,6 +21,8 @@ CODES: dict[type[errors.EndcapError], grpc.StatusCode] = {
     errors.NotReady: Code.FAILED_PRECONDITION,
     errors.Unavailable: Code.UNAVAILABLE,
     errors.Overloaded: Code.RESOURCE_EXHAUSTED,
+    errors.Unauthenticated: Code.UNAUTHENTICATED,
+    errors.Forbidden: Code.PERMISSION_DENIED,
     errors.Corrupt: Code.DATA_LOSS,
     errors.Cancelled: Code.CANCELLED,
 }
@@ -42,12 +49,13 @@ def address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def channel(target: str) -> grpc.Channel:
-    return grpc.insecure_channel(target, CHANNEL_OPTIONS)
+def channel(target: str, caller: "Settings | Identity | None" = None) -> Any:
+    """A service passes its settings, and so calls for its tenant with the internal key and certificates."""
+    return Channel(grpc, target, CHANNEL_OPTIONS, identity_of(caller))
 
 
-def async_channel(target: str) -> grpc.aio.Channel:
-    return grpc.aio.insecure_channel(target, CHANNEL_OPTIONS)
+def async_channel(target: str, caller: "Settings | Identity | None" = None) -> Any:
+    return Channel(grpc.aio, target, CHANNEL_OPTIONS, identity_of(caller))
 
 
 @contextmanager
@@ -69,5 +77,8 @@ def _translated(error: Any, service: str, target: str) -> errors.EndcapError:
         return errors.InvalidInput(f"a request is limited to {MESSAGE_BYTES >> 20} MiB: send smaller batches")
     ours = any(key == "endcap-error" for key, _ in error.trailing_metadata() or ())
     if not ours and code in (Code.UNAVAILABLE, Code.CANCELLED):
-        return errors.Unavailable(f"cannot reach the {service} at {target}: check the address, or run `endcap up`")
+        advice = "check the address and the TLS settings, or run `endcap up`"
+        if certificate := re.search(r"(?:CERTIFICATE_VERIFY_FAILED|Hostname Verification|Peer name)[^)]*", details):
+            advice = f"its certificate was refused ({certificate[0]})"
+        return errors.Unavailable(f"cannot reach the {service} at {target}: {advice}")
     return next((kind for kind in CODES if CODES[kind] == code), errors.EndcapError)(details)

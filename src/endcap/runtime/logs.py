@@ -1,11 +1,28 @@
-"""One JSON object to a line on standard error, for our own logs and those of libraries."""
+"""One JSON object to a line on standard error, for our own logs and those of libraries.
+
+The message of an unexpected exception may quote a request, and so a customer's id. It is left out, except at the
+level `debug`.
+"""
 
 import logging
+import traceback
+from contextvars import ContextVar
 from typing import Any
 
 import structlog
 
+from endcap.errors import EndcapError
+
 log: Any = structlog.get_logger("endcap")
+tenant: ContextVar[str] = ContextVar("tenant", default="")
+"""Whom the current task or thread works for."""
+_SAFE = (EndcapError, OSError, MemoryError, ImportError)
+
+
+def cause(error: BaseException) -> str:
+    """What a log may say of a failure."""
+    told = isinstance(error, _SAFE) or logging.getLogger("endcap").isEnabledFor(logging.DEBUG)
+    return (told and str(error)) or type(error).__name__
 
 
 def configure(service: str, level: str) -> None:
@@ -17,8 +34,12 @@ def configure(service: str, level: str) -> None:
     )
     rendering: list[Any] = [
         structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-        lambda logger, method, entry: {"service": service, **entry},
-        structlog.processors.format_exc_info,
+        lambda logger, method, entry: {
+            "service": service,
+            **({"tenant": tenant.get()} if tenant.get() else {}),
+            **entry,
+        },
+        structlog.processors.ExceptionRenderer(lambda details: _traceback(details[1])),
         structlog.processors.JSONRenderer(),
     ]
     handler = logging.StreamHandler()
@@ -26,3 +47,8 @@ def configure(service: str, level: str) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("endcap").setLevel(level.upper())
     logging.captureWarnings(True)
+
+
+def _traceback(error: BaseException) -> str:
+    before = f"{_traceback(error.__cause__)}\n\n" if error.__cause__ else ""
+    return f"{before}{''.join(traceback.format_tb(error.__traceback__))}{cause(error)}"

@@ -4,28 +4,34 @@ import asyncio
 import inspect
 import signal
 from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import grpc
 import prometheus_client
 import uvloop
 from google.protobuf.descriptor import ServiceDescriptor
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
 from endcap.errors import EndcapError
-from endcap.runtime import channels, logs, ports
-from endcap.runtime.handlers import handler_for
+from endcap.runtime import channels, logs, ports, tls
+from endcap.runtime.guard import Guard
+from endcap.runtime.handlers import Dispatcher
 from endcap.runtime.logs import log
+from endcap.runtime.mounted import REREAD_SECONDS, Mounted
+from endcap.runtime.probes import Health, Reflection
 from endcap.runtime.settings import Settings
+from endcap.runtime.tenants import Tenant, Threads
 
 _GRACE_SECONDS = 10
-_Status = health_pb2.HealthCheckResponse
 Loop = Coroutine[Any, Any, None]
 
 
 class Service:
-    """Has a method for each RPC of `descriptor`, as `handlers` describes."""
+    """Serves one tenant, with a method for each RPC of `descriptor`, as `handlers` describes.
+
+    A process has one for each tenant, so a fault in a tenant's data must show in `loops` or a call, not on creation.
+    """
 
     descriptor: ClassVar[ServiceDescriptor]
     deadlines: Mapping[str, float] = {}
@@ -60,47 +66,58 @@ async def every(seconds: float, step: Callable[[], Any]) -> None:
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # a panic in a Rust library is no Exception
-            if last != (last := str(error)):
+            if last != (last := logs.cause(error)):
                 log.warning("will retry", step=step.__name__, cause=last, exc_info=not isinstance(error, EndcapError))
         await asyncio.sleep(seconds)
 
 
-def serve(name: str, create: Callable[[], Service], settings: Settings, port: int, metrics_port: int) -> None:
-    """Run until SIGTERM or SIGINT. Port 0 picks a free one."""
-    ports.check(settings, [port, metrics_port])
+def serve(name: str, create: Callable[[Settings], Service], settings: Settings, wanted: ports.Ports) -> None:
+    """Run what `create` makes of each tenant's settings, until SIGTERM or SIGINT."""
+    ports.check(settings, [wanted.calls])
+    ports.free(settings.monitored_at, [wanted.metrics, wanted.probes or 0])
     logs.configure(name, settings.log_level)
-    uvloop.run(_run(create, settings, port, metrics_port))
+    uvloop.run(_run(create, settings, wanted))
 
 
-async def _run(create: Callable[[], Service], settings: Settings, port: int, metrics_port: int) -> None:
-    stop = asyncio.Event()
+async def _run(create: Callable[[Settings], Service], settings: Settings, wanted: ports.Ports) -> None:
+    stop, events = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    service, probes = create(), health.aio.HealthServicer()
-    server = grpc.aio.server(
-        handlers=[handler_for(service, service.descriptor, service.deadlines)], options=channels.SERVER_OPTIONS
-    )
-    health_pb2_grpc.add_HealthServicer_to_server(probes, server)
-    reflection.enable_server_reflection([service.descriptor.full_name, health.SERVICE_NAME], server)
+        events.add_signal_handler(number, stop.set)
+    events.set_default_executor(Threads(settings.served))
+    guard, (credentials, renewals) = Guard(settings), _credentials(settings)
+    tenants = {name: Tenant(settings.of(name), create) for name in settings.served}
+    descriptor = tenants[settings.served[0]].service.descriptor
+    health = Health(descriptor.full_name, tenants.values())
+    await health.report_health()
 
-    async def report_health() -> None:
-        states = {"": service.ready(), service.descriptor.full_name: service.ready(), "liveness": service.alive()}
-        for name, healthy in states.items():
-            await probes.set(name, _Status.SERVING if healthy else _Status.NOT_SERVING)
-
-    await report_health()
-    port = server.add_insecure_port(channels.address(settings.host, port))
-    metrics, _ = prometheus_client.start_http_server(metrics_port, settings.host)
+    server = grpc.aio.server(handlers=[Dispatcher(descriptor, tenants, guard)], options=channels.SERVER_OPTIONS)
+    health.add_to(server)
+    Reflection(descriptor.full_name, guard).add_to(server)
+    address = channels.address(settings.host, wanted.calls)
+    port = server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
+    metrics, _ = prometheus_client.start_http_server(wanted.metrics, settings.monitored_at)
     await server.start()
-    log.info("listening", port=port, metrics_port=metrics.server_port)
-    loops = [asyncio.create_task(loop) for loop in (*service.loops(port), every(0.1, report_health))]
+    async with health.on_own_port(settings.monitored_at, wanted.probes):
+        log.info("listening", port=port, metrics_port=metrics.server_port)
+        common = (every(0.1, health.report_health), every(REREAD_SECONDS, guard.reread_keys), *renewals)
+        loops = [asyncio.create_task(loop) for loop in common]
+        loops += [tenant.start(loop) for tenant in tenants.values() for loop in tenant.service.loops(port)]
 
-    await stop.wait()
-    log.info("draining")
-    await probes.enter_graceful_shutdown()
-    for loop in loops:
-        loop.cancel()
-    await service.leave()
-    await server.stop(_GRACE_SECONDS)
-    await service.finish()
+        await stop.wait()
+        log.info("draining")
+        await health.drain()
+        for loop in loops:
+            loop.cancel()
+        await asyncio.wait([tenant.start(tenant.service.leave()) for tenant in tenants.values()])
+        await server.stop(_GRACE_SECONDS)
+        await asyncio.wait([tenant.start(tenant.service.finish()) for tenant in tenants.values()])
     log.info("stopped")
+
+
+def _credentials(settings: Settings) -> tuple[grpc.ServerCredentials | None, list[Loop]]:
+    """With them, a loop that logs a renewal that cannot be used."""
+    if not settings.tls_dir:
+        return None, []
+    mutual = settings.require_client_certificate
+    certificates = Mounted(partial(tls.read_for_server, Path(settings.tls_dir), mutual))
+    return tls.server_credentials(certificates, mutual), [every(REREAD_SECONDS, certificates.refresh)]

@@ -1,11 +1,12 @@
 """The one schema of settings: `endcap.toml`, overridden by ENDCAP_* environment variables."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -18,6 +19,8 @@ from endcap import defaults, limits
 from endcap.errors import InvalidInput, NotFound, validating
 
 _REDIS_URL = r"^((rediss?|unix)://.+)?$"
+_COMMON = r"_.*|data|tenants?|threads|(redis|broker|allow|tls|keys|require)_.*|.*host|param_server|log_level"
+"""The settings of a whole process, which a tenant cannot have its own of."""
 NO_REDIS = "put valkey-server or redis-server on PATH for `endcap up`, or set ENDCAP_REDIS_URL"
 
 
@@ -29,7 +32,13 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ENDCAP_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
     data: str = Field(defaults.DATA, min_length=1, description="The store: a directory or an s3:// URL.")
-    tenant: str = Field(defaults.TENANT, pattern=limits.NAME, description="Starts every path and key.")
+    tenant: str = Field(defaults.TENANT, pattern=limits.NAME, description="The shop that commands work on.")
+    tenants: dict[Annotated[str, Field(pattern=limits.NAME)], dict[str, Any]] = Field(
+        {}, description="The shops to serve, each with the settings in which it differs. By default, only `tenant`."
+    )
+    rate_limits: dict[Literal["recommend", "write"], Annotated[float, Field(ge=0)]] = Field(
+        {}, description="The calls a second that each replica takes from a tenant, such as { recommend = 500 }."
+    )
     threads: int = Field(0, ge=0, description="Compute threads. 0 takes every core within the container's quota.")
 
     trials: int = Field(defaults.TRIALS, ge=2, description="How many settings tuning tries.")
@@ -43,7 +52,15 @@ class Settings(BaseSettings):
     redelivery_seconds: int = Field(120, ge=1, description="When the step of a lost worker is handed to another.")
 
     host: str = Field("127.0.0.1", description="The address that services listen on.")
-    allow_unauthenticated: bool = Field(False, description="Needed to listen beyond loopback, open to anyone.")
+    monitoring_host: str = Field(
+        "", description="Where metrics and probes listen. By default, loopback if keys are on."
+    )
+    keys_dir: str = Field("", description="A folder of API keys. With one, every call needs a key.")
+    tls_dir: str = Field("", description="A folder with tls.crt, tls.key and, for a private authority, ca.crt.")
+    tls_name: str = Field("", description="The name to expect in servers' certificates. By default, the host dialled.")
+    require_client_certificate: bool = Field(False, description="Mutual TLS: callers need a certificate from ca.crt.")
+    allow_unauthenticated: bool = Field(False, description="Needed to listen beyond loopback without keys.")
+    allow_plaintext: bool = Field(False, description="Needed to listen beyond loopback with keys but without TLS.")
     advertised_host: str = Field("", description="Where routers reach this shard. By default, host.")
     param_server: str = Field(f"127.0.0.1:{defaults.PORT + 4}", description="Where shards and routers find it.")
     deadline_seconds: float = Field(2.0, gt=0, description="The longest that a recommendation may take.")
@@ -56,6 +73,30 @@ class Settings(BaseSettings):
     @property
     def broker(self) -> str:
         return self.broker_url or self.redis_url
+
+    @property
+    def served(self) -> list[str]:
+        return list(self.tenants) or [self.tenant]
+
+    @property
+    def monitored_at(self) -> str:
+        return self.monitoring_host or ("127.0.0.1" if self.keys_dir else self.host)
+
+    def of(self, tenant: str) -> "Settings":
+        """These settings, overlaid with a tenant's own."""
+        if tenant not in self.served:
+            raise InvalidInput(f"there is no tenant {tenant!r}: choose from {', '.join(self.served)} with --tenant")
+        own = self.tenants.get(tenant, {})
+        if common := [name for name in own if re.fullmatch(_COMMON, name)]:
+            raise InvalidInput(f"tenants.{tenant}: {common[0]} is common to all tenants, so set it at the top")
+        with validating(f"the settings of tenants.{tenant}"):
+            return Settings(**_overlaid(self.model_dump(exclude_unset=True), own) | {"tenant": tenant})
+
+    @model_validator(mode="after")
+    def _mutual_needs_tls(self) -> "Settings":
+        if self.require_client_certificate and not self.tls_dir:
+            raise InvalidInput("require_client_certificate needs tls_dir")
+        return self
 
     @field_validator("weights")
     @classmethod
@@ -84,6 +125,15 @@ def load(**flags: Any) -> Settings:
             settings = Settings(**{name: value for name, value in flags.items() if value is not None})
     except (tomllib.TOMLDecodeError, UnicodeError, SettingsError) as error:
         raise InvalidInput(f"cannot read the settings ({settings_file()} and ENDCAP_* variables): {error}") from None
+    for tenant in settings.tenants:
+        settings.of(tenant)
     if settings.threads:  # the kernels and Polars read their thread counts from the environment
         os.environ.update(dict.fromkeys(["ENDCAP_THREADS", "POLARS_MAX_THREADS"], str(settings.threads)))
     return settings
+
+
+def _overlaid(under: Any, over: Any) -> Any:
+    """Tables merge key by key."""
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {name: _overlaid(under.get(name), value) for name, value in over.items()}
+    return over

@@ -4,12 +4,15 @@ import asyncio
 import threading
 import time
 from functools import cached_property
+from typing import Any
 
 from celery.exceptions import Reject
 from celery.worker import state as celery_state
+from kombu.asynchronous import set_event_loop
 from prometheus_client import Histogram
 
 from endcap.errors import Cancelled, EndcapError, NotReady, Unavailable
+from endcap.runtime import logs
 from endcap.runtime.jobs import STEPS, TASK, Jobs
 from endcap.runtime.logs import log
 from endcap.runtime.server import Service
@@ -33,12 +36,12 @@ class Worker(Service):
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         if settings.broker:
-            self.jobs.celery.set_default()  # the worker's thread looks its tasks up there
             self.jobs.celery.task(name=TASK, shared=False)(self._take)
+            set_event_loop(None)  # or this worker would share the loop of another tenant's
             controller = self.jobs.celery.WorkController(
                 pool="solo", queues=[queue], without_heartbeat=True, without_mingle=True, without_gossip=True
             )
-            self._thread = threading.Thread(target=controller.start, name="celery", daemon=True)
+            self._thread = threading.Thread(target=self._work, args=[controller], name="celery", daemon=True)
             self._thread.start()
 
     @cached_property
@@ -59,6 +62,11 @@ class Worker(Service):
         celery_state.should_stop = 0
         if self._thread:
             await asyncio.to_thread(self._thread.join, 10)
+
+    def _work(self, controller: Any) -> None:
+        logs.tenant.set(self.settings.tenant)
+        self.jobs.celery.set_current()  # for this thread, which looks its tasks up there
+        controller.start()
 
     def _take(self, description: str, step: str) -> None:
         job = Job.model_validate_json(description)
@@ -87,7 +95,7 @@ class Worker(Service):
             raise
         except Exception as error:
             expected = isinstance(error, EndcapError)
-            log.error("a job failed", job=job.id, step=step, cause=str(error), exc_info=not expected)
+            log.error("a job failed", job=job.id, step=step, cause=logs.cause(error), exc_info=not expected)
             cause = str(error) if expected else f"an internal error: see the {STEPS[step]}'s log"
             self.jobs.update(job.id, pb.JOB_STATE_FAILED, {"error": cause})
         else:

@@ -22,20 +22,23 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from endcap.v1 import access_pb2 as endcap_dot_v1_dot_access__pb2
 from endcap.v1 import model_pb2 as endcap_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65ndcap/v1/evaluator.proto\x12\tendcap.v1\x1a\x15\x65ndcap/v1/model.proto\"4\n\x0f\x45valuateRequest\x12!\n\x06recipe\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Recipe\"=\n\x10\x45valuateResponse\x12)\n\nevaluation\x18\x01 \x01(\x0b\x32\x15.endcap.v1.Evaluation2W\n\x10\x45valuatorService\x12\x43\n\x08\x45valuate\x12\x1a.endcap.v1.EvaluateRequest\x1a\x1b.endcap.v1.EvaluateResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65ndcap/v1/evaluator.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x15\x65ndcap/v1/model.proto\"4\n\x0f\x45valuateRequest\x12!\n\x06recipe\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Recipe\"=\n\x10\x45valuateResponse\x12)\n\nevaluation\x18\x01 \x01(\x0b\x32\x15.endcap.v1.Evaluation2]\n\x10\x45valuatorService\x12I\n\x08\x45valuate\x12\x1a.endcap.v1.EvaluateRequest\x1a\x1b.endcap.v1.EvaluateResponse\"\x04\x98\xb8\x18\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'endcap.v1.evaluator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EVALUATEREQUEST']._serialized_start=63
-  _globals['_EVALUATEREQUEST']._serialized_end=115
-  _globals['_EVALUATERESPONSE']._serialized_start=117
-  _globals['_EVALUATERESPONSE']._serialized_end=178
-  _globals['_EVALUATORSERVICE']._serialized_start=180
-  _globals['_EVALUATORSERVICE']._serialized_end=267
+  _globals['_EVALUATORSERVICE'].methods_by_name['Evaluate']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['Evaluate']._serialized_options = b'\230\270\030\003'
+  _globals['_EVALUATEREQUEST']._serialized_start=87
+  _globals['_EVALUATEREQUEST']._serialized_end=139
+  _globals['_EVALUATERESPONSE']._serialized_start=141
+  _globals['_EVALUATERESPONSE']._serialized_end=202
+  _globals['_EVALUATORSERVICE']._serialized_start=204
+  _globals['_EVALUATORSERVICE']._serialized_end=297
 # @@protoc_insertion_point(module_scope)

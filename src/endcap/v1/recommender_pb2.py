@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from endcap.v1 import access_pb2 as endcap_dot_v1_dot_access__pb2
 from endcap.v1 import model_pb2 as endcap_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65ndcap/v1/recommender.proto\x12\tendcap.v1\x1a\x15\x65ndcap/v1/model.proto\"\xb7\x01\n\x10RecommendRequest\x12\x13\n\x0b\x63ustomer_id\x18\x01 \x01(\t\x12\x0e\n\x01n\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05\x61lias\x18\x03 \x01(\t\x12\x39\n\x07\x63ontext\x18\x04 \x03(\x0b\x32(.endcap.v1.RecommendRequest.ContextEntry\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x04\n\x02_n\"{\n\x11RecommendResponse\x12+\n\x08products\x18\x01 \x03(\x0b\x32\x19.endcap.v1.Recommendation\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x03 \x01(\x08\x12\x10\n\x08\x64\x65graded\x18\x04 \x01(\x08\"C\n\x0eRecommendation\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\x12\n\x10GetStatusRequest\"6\n\x11GetStatusResponse\x12!\n\x06status\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Status2\xa4\x01\n\x12RecommenderService\x12\x46\n\tRecommend\x12\x1b.endcap.v1.RecommendRequest\x1a\x1c.endcap.v1.RecommendResponse\x12\x46\n\tGetStatus\x12\x1b.endcap.v1.GetStatusRequest\x1a\x1c.endcap.v1.GetStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65ndcap/v1/recommender.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x15\x65ndcap/v1/model.proto\"\xb7\x01\n\x10RecommendRequest\x12\x13\n\x0b\x63ustomer_id\x18\x01 \x01(\t\x12\x0e\n\x01n\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05\x61lias\x18\x03 \x01(\t\x12\x39\n\x07\x63ontext\x18\x04 \x03(\x0b\x32(.endcap.v1.RecommendRequest.ContextEntry\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x04\n\x02_n\"{\n\x11RecommendResponse\x12+\n\x08products\x18\x01 \x03(\x0b\x32\x19.endcap.v1.Recommendation\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x03 \x01(\x08\x12\x10\n\x08\x64\x65graded\x18\x04 \x01(\x08\"C\n\x0eRecommendation\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\x12\n\x10GetStatusRequest\"6\n\x11GetStatusResponse\x12!\n\x06status\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Status2\xb0\x01\n\x12RecommenderService\x12L\n\tRecommend\x12\x1b.endcap.v1.RecommendRequest\x1a\x1c.endcap.v1.RecommendResponse\"\x04\x98\xb8\x18\x01\x12L\n\tGetStatus\x12\x1b.endcap.v1.GetStatusRequest\x1a\x1c.endcap.v1.GetStatusResponse\"\x04\x98\xb8\x18\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,18 +35,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._loaded_options = None
   _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_options = b'8\001'
-  _globals['_RECOMMENDREQUEST']._serialized_start=66
-  _globals['_RECOMMENDREQUEST']._serialized_end=249
-  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_start=197
-  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_end=243
-  _globals['_RECOMMENDRESPONSE']._serialized_start=251
-  _globals['_RECOMMENDRESPONSE']._serialized_end=374
-  _globals['_RECOMMENDATION']._serialized_start=376
-  _globals['_RECOMMENDATION']._serialized_end=443
-  _globals['_GETSTATUSREQUEST']._serialized_start=445
-  _globals['_GETSTATUSREQUEST']._serialized_end=463
-  _globals['_GETSTATUSRESPONSE']._serialized_start=465
-  _globals['_GETSTATUSRESPONSE']._serialized_end=519
-  _globals['_RECOMMENDERSERVICE']._serialized_start=522
-  _globals['_RECOMMENDERSERVICE']._serialized_end=686
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['Recommend']._loaded_options = None
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['Recommend']._serialized_options = b'\230\270\030\001'
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['GetStatus']._loaded_options = None
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['GetStatus']._serialized_options = b'\230\270\030\003'
+  _globals['_RECOMMENDREQUEST']._serialized_start=90
+  _globals['_RECOMMENDREQUEST']._serialized_end=273
+  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_start=221
+  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_end=267
+  _globals['_RECOMMENDRESPONSE']._serialized_start=275
+  _globals['_RECOMMENDRESPONSE']._serialized_end=398
+  _globals['_RECOMMENDATION']._serialized_start=400
+  _globals['_RECOMMENDATION']._serialized_end=467
+  _globals['_GETSTATUSREQUEST']._serialized_start=469
+  _globals['_GETSTATUSREQUEST']._serialized_end=487
+  _globals['_GETSTATUSRESPONSE']._serialized_start=489
+  _globals['_GETSTATUSRESPONSE']._serialized_end=543
+  _globals['_RECOMMENDERSERVICE']._serialized_start=546
+  _globals['_RECOMMENDERSERVICE']._serialized_end=722
 # @@protoc_insertion_point(module_scope)

@@ -22,9 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from endcap.v1 import access_pb2 as endcap_dot_v1_dot_access__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65ndcap/v1/shard.proto\x12\tendcap.v1\"\xc6\x01\n\rSearchRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x36\n\x07queries\x18\x02 \x03(\x0b\x32%.endcap.v1.SearchRequest.QueriesEntry\x12\x10\n\x08\x65xcluded\x18\x03 \x01(\x0c\x12\t\n\x01n\x18\x04 \x01(\x05\x12\r\n\x05\x64\x65pth\x18\x05 \x01(\x05\x1a@\n\x0cQueriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.endcap.v1.Query:\x02\x38\x01\"(\n\x05Query\x12\x0e\n\x06values\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\x0c\"\xa1\x01\n\x0eSearchResponse\x12\x33\n\x05picks\x18\x01 \x03(\x0b\x32$.endcap.v1.SearchResponse.PicksEntry\x12\x0c\n\x04pool\x18\x02 \x01(\x0c\x12\x0e\n\x06scores\x18\x03 \x01(\x0c\x12\x0e\n\x06\x63\x61uses\x18\x04 \x01(\x0c\x1a,\n\nPicksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"6\n\x11GetVectorsRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08products\x18\x02 \x01(\x0c\"\x93\x01\n\x12GetVectorsResponse\x12\x10\n\x08products\x18\x01 \x01(\x0c\x12;\n\x07vectors\x18\x02 \x03(\x0b\x32*.endcap.v1.GetVectorsResponse.VectorsEntry\x1a.\n\x0cVectorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x32\x98\x01\n\x0cShardService\x12=\n\x06Search\x12\x18.endcap.v1.SearchRequest\x1a\x19.endcap.v1.SearchResponse\x12I\n\nGetVectors\x12\x1c.endcap.v1.GetVectorsRequest\x1a\x1d.endcap.v1.GetVectorsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65ndcap/v1/shard.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\"\xc6\x01\n\rSearchRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x36\n\x07queries\x18\x02 \x03(\x0b\x32%.endcap.v1.SearchRequest.QueriesEntry\x12\x10\n\x08\x65xcluded\x18\x03 \x01(\x0c\x12\t\n\x01n\x18\x04 \x01(\x05\x12\r\n\x05\x64\x65pth\x18\x05 \x01(\x05\x1a@\n\x0cQueriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.endcap.v1.Query:\x02\x38\x01\"(\n\x05Query\x12\x0e\n\x06values\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\x0c\"\xa1\x01\n\x0eSearchResponse\x12\x33\n\x05picks\x18\x01 \x03(\x0b\x32$.endcap.v1.SearchResponse.PicksEntry\x12\x0c\n\x04pool\x18\x02 \x01(\x0c\x12\x0e\n\x06scores\x18\x03 \x01(\x0c\x12\x0e\n\x06\x63\x61uses\x18\x04 \x01(\x0c\x1a,\n\nPicksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"6\n\x11GetVectorsRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08products\x18\x02 \x01(\x0c\"\x93\x01\n\x12GetVectorsResponse\x12\x10\n\x08products\x18\x01 \x01(\x0c\x12;\n\x07vectors\x18\x02 \x03(\x0b\x32*.endcap.v1.GetVectorsResponse.VectorsEntry\x1a.\n\x0cVectorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x32\xa4\x01\n\x0cShardService\x12\x43\n\x06Search\x12\x18.endcap.v1.SearchRequest\x1a\x19.endcap.v1.SearchResponse\"\x04\x98\xb8\x18\x04\x12O\n\nGetVectors\x12\x1c.endcap.v1.GetVectorsRequest\x1a\x1d.endcap.v1.GetVectorsResponse\"\x04\x98\xb8\x18\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,22 +38,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SEARCHRESPONSE_PICKSENTRY']._serialized_options = b'8\001'
   _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._loaded_options = None
   _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_options = b'8\001'
-  _globals['_SEARCHREQUEST']._serialized_start=37
-  _globals['_SEARCHREQUEST']._serialized_end=235
-  _globals['_SEARCHREQUEST_QUERIESENTRY']._serialized_start=171
-  _globals['_SEARCHREQUEST_QUERIESENTRY']._serialized_end=235
-  _globals['_QUERY']._serialized_start=237
-  _globals['_QUERY']._serialized_end=277
-  _globals['_SEARCHRESPONSE']._serialized_start=280
-  _globals['_SEARCHRESPONSE']._serialized_end=441
-  _globals['_SEARCHRESPONSE_PICKSENTRY']._serialized_start=397
-  _globals['_SEARCHRESPONSE_PICKSENTRY']._serialized_end=441
-  _globals['_GETVECTORSREQUEST']._serialized_start=443
-  _globals['_GETVECTORSREQUEST']._serialized_end=497
-  _globals['_GETVECTORSRESPONSE']._serialized_start=500
-  _globals['_GETVECTORSRESPONSE']._serialized_end=647
-  _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_start=601
-  _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_end=647
-  _globals['_SHARDSERVICE']._serialized_start=650
-  _globals['_SHARDSERVICE']._serialized_end=802
+  _globals['_SHARDSERVICE'].methods_by_name['Search']._loaded_options = None
+  _globals['_SHARDSERVICE'].methods_by_name['Search']._serialized_options = b'\230\270\030\004'
+  _globals['_SHARDSERVICE'].methods_by_name['GetVectors']._loaded_options = None
+  _globals['_SHARDSERVICE'].methods_by_name['GetVectors']._serialized_options = b'\230\270\030\004'
+  _globals['_SEARCHREQUEST']._serialized_start=61
+  _globals['_SEARCHREQUEST']._serialized_end=259
+  _globals['_SEARCHREQUEST_QUERIESENTRY']._serialized_start=195
+  _globals['_SEARCHREQUEST_QUERIESENTRY']._serialized_end=259
+  _globals['_QUERY']._serialized_start=261
+  _globals['_QUERY']._serialized_end=301
+  _globals['_SEARCHRESPONSE']._serialized_start=304
+  _globals['_SEARCHRESPONSE']._serialized_end=465
+  _globals['_SEARCHRESPONSE_PICKSENTRY']._serialized_start=421
+  _globals['_SEARCHRESPONSE_PICKSENTRY']._serialized_end=465
+  _globals['_GETVECTORSREQUEST']._serialized_start=467
+  _globals['_GETVECTORSREQUEST']._serialized_end=521
+  _globals['_GETVECTORSRESPONSE']._serialized_start=524
+  _globals['_GETVECTORSRESPONSE']._serialized_end=671
+  _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_start=625
+  _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_end=671
+  _globals['_SHARDSERVICE']._serialized_start=674
+  _globals['_SHARDSERVICE']._serialized_end=838
 # @@protoc_insertion_point(module_scope)
