@@ -15,7 +15,7 @@ from endcap.cli import output
 from endcap.cli.options import Data, Json, load_settings
 from endcap.errors import InvalidInput
 
-_CLASSES = {
+CLASSES = {
     "router": "endcap_model_server.router.Router",
     "shard": "endcap_model_server.shard.Shard",
     "ingest": "endcap_ingest.service.Ingest",
@@ -64,7 +64,7 @@ def up(
 
 
 def serve(
-    service: Annotated[str, Argument(metavar="|".join(_CLASSES))],
+    service: Annotated[str, Argument(metavar="|".join(CLASSES))],
     port: Annotated[int | None, Option(help="By default, the one it has under `up`; for a shard, a free one.")] = None,
     metrics_port: Annotated[int, Option(help="For Prometheus. 0 picks a free one.")] = 0,
     probe_port: Annotated[int | None, Option(help="Also answer health checks here, without TLS.")] = None,
@@ -73,12 +73,12 @@ def serve(
     data: Data = None,
 ) -> None:
     """Run one service until SIGTERM."""
-    if service not in _CLASSES:
-        raise InvalidInput(f"there is no service called {service!r}: choose from {', '.join(_CLASSES)}")
+    if service not in CLASSES:
+        raise InvalidInput(f"there is no service called {service!r}: choose from {', '.join(CLASSES)}")
     settings = load_settings(data)
     from endcap.runtime import ports, server
 
-    module, name = _CLASSES[service].rsplit(".", 1)
+    module, name = CLASSES[service].rsplit(".", 1)
     kind, arguments = getattr(import_module(module), name), (index, count) if service == "shard" else ()
     usual = defaults.PORT + defaults.SERVICES.index(service) if service in defaults.SERVICES else 0
     wanted = ports.Ports(usual if port is None else port, metrics_port, probe_port)

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from math import inf
 from typing import Any
 
 import grpc
@@ -81,7 +82,7 @@ class Dispatcher(grpc.GenericRpcHandler):
     def _new_handler(self, method: MethodDescriptor, caller: Caller) -> Any:
         tenant, request_type = self._tenants[caller.tenant], GetMessageClass(method.input_type)
         function, rate = getattr(tenant.service, method.name), tenant.rates.get(caller.role)
-        call = function if inspect.iscoroutinefunction(function) else partial(asyncio.to_thread, function)
+        call: Any = function if inspect.iscoroutinefunction(function) else partial(asyncio.to_thread, function)
 
         def parse(content: bytes) -> Any:
             try:
@@ -104,24 +105,20 @@ class Dispatcher(grpc.GenericRpcHandler):
                 await context.write(response.SerializeToString())
 
         if method.client_streaming:
-            return grpc.stream_stream_rpc_method_handler(self._observed(streaming, method.name, caller, None))
+            return grpc.stream_stream_rpc_method_handler(self._observed(streaming, method.name, caller, inf))
         if method.server_streaming:
-            return grpc.unary_stream_rpc_method_handler(self._observed(streaming, method.name, caller, None))
+            return grpc.unary_stream_rpc_method_handler(self._observed(streaming, method.name, caller, inf))
         limit = tenant.service.deadlines.get(method.name, _DEADLINE)
         return grpc.unary_unary_rpc_method_handler(self._observed(unary, method.name, caller, limit))
 
-    def _observed(
-        self, work: Callable[[Any, Any], Awaitable[Any]], method: str, caller: Caller, limit: float | None
-    ) -> Any:
+    def _observed(self, work: Callable[[Any, Any], Awaitable[Any]], method: str, caller: Caller, limit: float) -> Any:
         """`limit` bounds a call that comes with no deadline, or with a later one."""
         guard = self._guard
 
         async def observed(request: Any, context: Any) -> Any:
-            seconds = context.time_remaining() or limit
-            if limit and seconds > limit:
-                seconds = limit
-            start, code, timeout = time.monotonic(), "CANCELLED", asyncio.timeout(seconds)
-            _call.set(call := _Call(start + (seconds or float("inf"))))
+            seconds = min(limit, context.time_remaining() or limit)
+            start, code, timeout = time.monotonic(), "CANCELLED", asyncio.timeout(seconds if seconds < inf else None)
+            _call.set(call := _Call(start + seconds))
             logs.tenant.set(caller.tenant)
             guard.running[timeout] = caller
             try:

@@ -63,7 +63,8 @@ class Channel:
 
     def __init__(self, library: Any, target: str, options: list[tuple[str, Any]], identity: Identity) -> None:
         self._library, self._target, self.identity = library, target.removeprefix("https://"), identity
-        self._certificates = identity.certificates or (tls.Certificates if self._target != target else lambda: None)
+        fixed = tls.Certificates() if target.startswith("https://") else None
+        self._certificates = identity.certificates or (lambda: fixed)
         self._options = options + ([("grpc.default_authority", identity.server_name)] if identity.server_name else [])
         self._open = self._opened(self._certificates())
 

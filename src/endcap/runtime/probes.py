@@ -59,7 +59,7 @@ class Reflection:
         self._guard = guard
 
     def add_to(self, server: grpc.aio.Server) -> None:
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(self, server)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(self, server)  # type: ignore[no-untyped-call]
 
     async def ServerReflectionInfo(self, requests: Any, context: Any) -> AsyncIterator[Any]:
         try:
