@@ -30,10 +30,11 @@ class Member:
     process: Process
     address: str
     metrics_port: int
+    settings: Settings
 
-    def ready(self, settings: Settings) -> bool:
+    def ready(self) -> bool:
         try:
-            with channels.channel(self.address, settings) as channel:
+            with channels.channel(self.address, self.settings) as channel:
                 health: Any = HealthStub(channel)
                 return bool(health.Check(HealthCheckRequest(), timeout=1).status == HealthCheckResponse.SERVING)
         except grpc.RpcError:
@@ -45,7 +46,6 @@ class Deployment:
     members: dict[str, Member]
     redis_url: str
     redis: Process | None
-    settings: Settings
 
     @property
     def processes(self) -> dict[str, Process]:
@@ -60,7 +60,7 @@ class Deployment:
     def wait_until_ready(self, seconds: float = 600) -> None:
         deadline = time.monotonic() + seconds
         for name, member in self.members.items():
-            while not member.ready(self.settings):
+            while not member.ready():
                 if dead := [other for other, process in self.processes.items() if not process.running]:
                     raise NotReady(f"{dead[0]} stopped while starting: its message is above")
                 if time.monotonic() > deadline:
@@ -105,8 +105,8 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
                 f"--port={number}",
                 f"--metrics-port={metrics_port}",
             ]
-            members[name] = Member(Process(serve, environment), addresses[name], metrics_port)
-        yield Deployment(members, url, redis, settings)
+            members[name] = Member(Process(serve, environment), addresses[name], metrics_port, settings)
+        yield Deployment(members, url, redis)
 
 
 def _redis_folder(settings: Settings) -> Path:

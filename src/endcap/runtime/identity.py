@@ -26,7 +26,7 @@ class Identity:
     """Keys and certificates rotate, so it holds the means to get the present ones."""
 
     headers: Callable[[], Headers] = tuple
-    certificates: Callable[[], tls.Certificates] | None = None
+    certificates: Callable[[], tls.Certificates | None] | None = None
     """None for plaintext."""
     server_name: str = ""
     """The name to expect in a server's certificate, if not the host that is dialled."""
