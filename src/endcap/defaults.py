@@ -9,6 +9,7 @@ PORT = 50051
 SERVICES = ("router", "ingest", "trainer", "evaluator", "param-server")
 """`endcap up` puts them on consecutive ports in this order."""
 RUNS = 20
+UNDRAINED = 1_000_000
 TRIALS = 24
 SPLIT = "time"
 HELD_BACK = 0.05

@@ -22,6 +22,12 @@ HISTORY_LENGTH = 20_000
 """A customer's newest events that a model version keeps."""
 RECENT_LENGTH = 2_000
 """A customer's newest events that Redis keeps on top of those."""
+VISITOR_LENGTH = 200
+"""A visitor's newest events and sign-ins that Redis keeps."""
+RECENT_SECONDS = 30 * 86_400
+"""How long Redis keeps either after the last."""
+SEEN_EVENTS = 1_600_000
+"""The newest events whose repeats Redis recognises. The lake recognises them all."""
 
 
 def check_list_length(n: int) -> None:

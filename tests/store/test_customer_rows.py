@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from endcap.errors import Unavailable
-from endcap.store import live
+from endcap.store import customer_rows, live
 from endcap.store.customer_rows import Loader, Reader
 
 KEYS = live.Keys("shop")
@@ -23,6 +23,15 @@ def read(redis_server):
 def test_an_unknown_customer_is_told_from_a_version_that_is_not_loaded(redis, read):
     assert Loader(redis, KEYS).ensure("v1", [{"a": b"1"}, {"b": b"2"}])
     assert [read("v1", "b"), read("v1", "c"), read("v2", "b")] == [(True, b"2"), (True, None), (False, None)]
+
+
+def test_rows_are_loaded_again_before_recent_events_can_expire(redis, read, monkeypatch):
+    Loader(redis, KEYS).ensure("v1", [{"a": b"1"}])
+    Loader(redis, KEYS).ensure("v1", [{"a": b"2"}])
+    assert read("v1", "a") == (True, b"1")
+    monkeypatch.setattr(customer_rows, "_RELOAD_SECONDS", -1)
+    Loader(redis, KEYS).ensure("v1", [{"a": b"3"}])
+    assert read("v1", "a") == (True, b"3")
 
 
 def test_only_one_process_loads_a_version_at_a_time(redis):

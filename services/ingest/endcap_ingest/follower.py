@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import polars as pl
 from redis import Redis
 
-from endcap.store import live, recents
+from endcap.store import live, recents, timelines
 from endcap.store.customer_rows import Loader
 from endcap.store.lake import IMPORTED
 from endcap.store.store import Store
@@ -31,11 +32,12 @@ class Follower:
             return
         if undone := self._store.lake.undone_since(until):
             recents.drop_imported(self._client, self._keys)
-        if needed < after:
-            rows = self._store.lake.arrivals(needed, newest)
-        else:  # live events are already there
-            rows = self._store.lake.arrivals(needed if undone else max(needed, until), newest).filter(IMPORTED)
-        recents.add(self._client, self._keys, rows)
+            timelines.drop_imported(self._client, self._keys)
+        rows = self._store.lake.rows(until=newest)
+        if needed >= after:  # live events are already there
+            rows = rows.filter(IMPORTED, pl.col("commit") > (0 if undone else until))
+        recents.add(self._client, self._keys, rows.filter(pl.col("commit") > needed).drop_nulls("product_id"))
+        timelines.add(self._client, self._keys, rows)  # no version has a row for a visitor
         if undone:  # routers have folded its events into some rows, so have the parameter server load them afresh
             Loader(self._client, self._keys).keep_only(())
         with live.reachable():

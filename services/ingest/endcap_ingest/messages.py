@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from time import time_ns
 from typing import Any
 
 import polars as pl
@@ -19,13 +19,15 @@ _TEXT = ("product_id", "customer_id", "visitor_id", "order_id", "type", "event_i
 
 def events_table(batch: Sequence[Event]) -> pl.DataFrame:
     _check_size("events", batch)
+    now = time_ns() // 1000
     columns: dict[str, Any] = {name: [getattr(event, name) or None for event in batch] for name in _TEXT}
     columns |= {name: _optional(batch, name) for name in ("quantity", "price")}
     columns["context"] = [json.dumps(dict(e.context), sort_keys=True) if e.context else None for e in batch]
-    columns["timestamp"] = _times("events", batch, "timestamp")
     # An event that nothing identifies cannot be told from a retry, so it is stamped first and counts each time.
-    table = _table(columns, events.SCHEMA).with_columns(pl.col("timestamp").fill_null(datetime.now(UTC)))
-    return events.as_events(table, lambda position: f"events[{position}]")
+    # The stamps keep the batch's order, which decides whose an anonymous event is.
+    times = _times("events", batch, "timestamp")
+    columns["timestamp"] = [now + at if given is None else given for at, given in enumerate(times)]
+    return events.as_events(_table(columns, events.SCHEMA), lambda position: f"events[{position}]")
 
 
 def products_table(batch: Sequence[Product]) -> pl.DataFrame:

@@ -35,6 +35,7 @@ class Ingest(Service):
                 live.Keys(settings.tenant),
                 repeat_window=settings.repeat_window_seconds,
                 replicas=settings.redis_replicas,
+                capacity=settings.undrained_limit,
             )
             self._stream.check()
 
@@ -88,5 +89,4 @@ class Ingest(Service):
             waiting, seconds = self._stream.backlog()
             _UNDRAINED.set(waiting)
             _LAG.set(seconds)
-            while waiting > 0 and (moved := self._stream.drain(self._store.lake)):
-                waiting -= moved
+            self._stream.catch_up(self._store.lake)

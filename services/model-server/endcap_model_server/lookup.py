@@ -8,6 +8,7 @@ from typing import Any
 import grpc
 import numpy as np
 
+from endcap import limits
 from endcap.data.activity import ACTIVITY
 from endcap.data.histories import Histories
 from endcap.errors import Unavailable
@@ -27,11 +28,13 @@ class Lookup:
     parameters: Any
     shards: FanOut
 
-    async def customer(self, version: str, head: Head, customer_id: str) -> tuple[Customers, bool]:
+    async def customer(
+        self, version: str, head: Head, customer_id: str, visitor_id: str = ""
+    ) -> tuple[Customers, bool]:
         """The customer, and whether everything that knows of them answered."""
-        if not customer_id:
+        if not (customer_id or visitor_id):
             return Customers.from_rows(head, [None]), True
-        row, recent, complete = await self._read(version, customer_id)
+        row, recent, complete = await self._read(version, customer_id, visitor_id)
         stored = Customers.from_rows(head, [row])
         histories = with_recent(head, stored.histories, recent) if recent else stored.histories
         if histories is stored.histories:
@@ -43,21 +46,21 @@ class Lookup:
         if not all_answered:  # the old query will do, as long as new purchases are left out
             return replace(stored, histories=histories), False
         current = Customers.of(head, histories, wire.factors(answers, head.sources))
-        if self.redis and complete:
+        if self.redis and complete and customer_id:
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(time_left() / 4):
                     await self.redis.replace(version, customer_id, current.row(0))
         return current, complete
 
-    async def _read(self, version: str, customer_id: str) -> tuple[bytes | None, bytes | None, bool]:
+    async def _read(self, version: str, customer_id: str, visitor_id: str) -> tuple[bytes | None, bytes | None, bool]:
         found, complete = Found(loaded=False, row=None, recent=None), True
         if self.redis:
             try:
                 async with asyncio.timeout(time_left() / 4):
-                    found = await self.redis.read(version, customer_id)
+                    found = await self.redis.read(version, customer_id, visitor_id)
             except (Unavailable, TimeoutError):
                 complete = False
-        if found.loaded:
+        if found.loaded or not customer_id:
             return found.row, found.recent, complete
         try:
             request = GetCustomerRequest(version=version, customer_id=customer_id)
@@ -68,4 +71,5 @@ class Lookup:
 
 def with_recent(head: Head, history: Histories, recent: bytes) -> Histories:
     records = np.frombuffer(recent, ACTIVITY)
-    return history.joined(head.encoding.histories(1, np.zeros(len(records), np.int32), records))
+    later = head.encoding.histories(1, np.zeros(len(records), np.int32), records)
+    return history.joined(later).newest(limits.HISTORY_LENGTH + limits.RECENT_LENGTH)

@@ -54,8 +54,8 @@ class Library:
         yield from layout.shape_files(model.slice(model.head.encoding.products.shard(index, count))).items()
 
     def buckets(self, version: str) -> Iterator[dict[str, bytes]]:
-        published = self._opened(version)
-        return map(published.bucket, range(published.manifest.buckets))
+        """Up to date, since a rollback may return to a version older than any customer's recent events."""
+        return self._opened(version).current_buckets()
 
     def customer(self, version: str, customer_id: str) -> bytes:
         number = buckets.of(pl.Series([customer_id]), self._opened(version).manifest.buckets)[0]

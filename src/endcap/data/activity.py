@@ -21,6 +21,8 @@ ACTIVITY = np.dtype(
         ("imported", "?"),
     ]
 )
+TIME_OFFSET = 32
+"""Where `time` starts within a record."""
 
 
 def columns() -> list[pl.Expr]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,17 @@ def hashed(text: pl.Expr) -> pl.Expr:
 def hash_of(text: str) -> int:
     """`hashed` for one string."""
     return (xxh3_64_intdigest(text.encode()) ^ 2**63) - 2**63
+
+
+def digested(field: str) -> pl.Expr:
+    """What stands for a person's id wherever the id itself must not be kept: 32 hex digits of a SHA-256."""
+    text = pl.lit(f"endcap:{field}:") + pl.col(field)
+    return polars_hash.CryptographicHashingNameSpace(text).sha2_256().str.head(32).alias(field)
+
+
+def digest_of(field: str, value: str) -> str:
+    """`digested` for one id."""
+    return sha256(f"endcap:{field}:{value}".encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 
 from endcap.errors import NotFound, Unavailable
+from endcap.runtime.broker import Broker
 from endcap.runtime.settings import Settings
 from endcap.store import live
 from endcap.training.job import Job
@@ -30,10 +31,10 @@ return 1
 
 class Jobs:
     def __init__(self, settings: Settings) -> None:
-        url = settings.broker
-        self._keys, self._client = live.Keys(settings.tenant), live.connect(url)
+        broker = Broker.at(settings.broker)
+        self._keys, self._client = live.Keys(settings.tenant), live.connect(settings.broker)
         self._update = self._client.register_script(_UPDATE)
-        self.celery = Celery("endcap", broker=url.replace("unix://", "redis+socket://", 1), set_as_current=False)
+        self.celery = Celery("endcap", broker=broker.url, set_as_current=False)
         self.celery.conf.update(
             task_acks_late=True,
             task_reject_on_worker_lost=True,
@@ -42,7 +43,9 @@ class Jobs:
             worker_enable_remote_control=False,
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
+            broker_use_ssl=broker.certificates,
             broker_transport_options={
+                **broker.options,
                 "global_keyprefix": self._keys.named("celery:"),
                 "visibility_timeout": settings.redelivery_seconds,
             },

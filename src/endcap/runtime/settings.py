@@ -17,10 +17,11 @@ from pydantic_settings import (
 
 from endcap import defaults, limits
 from endcap.errors import InvalidInput, NotFound, validating
+from endcap.store.redis_url import RedisUrl
 
-_REDIS_URL = r"^((rediss?|unix)://.+)?$"
 _COMMON = r"_.*|data|tenants?|threads|(redis|broker|allow|tls|keys|require)_.*|.*host|param_server|log_level"
 """The settings of a whole process, which a tenant cannot have its own of."""
+
 NO_REDIS = "put valkey-server or redis-server on PATH for `endcap up`, or set ENDCAP_REDIS_URL"
 
 
@@ -44,11 +45,12 @@ class Settings(BaseSettings):
     trials: int = Field(defaults.TRIALS, ge=2, description="How many settings tuning tries.")
     keep_versions: int = Field(5, ge=1, description="Older versions are deleted, unless they are in use.")
 
-    redis_url: str = Field("", pattern=_REDIS_URL, description="Without one, `endcap up` starts a private Redis.")
-    redis_replicas: int = Field(0, ge=0, description="Replicas that must sync an event before it is acknowledged.")
-    broker_url: str = Field("", pattern=_REDIS_URL, description="A Redis for Celery. By default, redis_url.")
+    redis_url: str = Field("", description="Without one, `endcap up` starts a private Redis.")
+    redis_replicas: int = Field(0, ge=0, description="Replicas that must sync an event; 1 with Sentinel or Cluster.")
+    broker_url: str = Field("", description="A Redis for Celery. By default, redis_url.")
     repeat_window_seconds: int = Field(3600, ge=1, description="How long Redis recognises a repeated event.")
     drain_seconds: float = Field(2.0, gt=0, description="How often events move from Redis into the lake.")
+    undrained_limit: int = Field(defaults.UNDRAINED, ge=1, description="Writes are refused while so many events wait.")
     redelivery_seconds: int = Field(120, ge=1, description="When the step of a lost worker is handed to another.")
 
     host: str = Field("127.0.0.1", description="The address that services listen on.")
@@ -97,6 +99,18 @@ class Settings(BaseSettings):
         if self.require_client_certificate and not self.tls_dir:
             raise InvalidInput("require_client_certificate needs tls_dir")
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ready_for_failover(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Where a replica may take over, an event that only the primary has is not safe."""
+        kinds = {}
+        for name in ("redis_url", "broker_url"):
+            try:
+                kinds[name] = given.get(name) and RedisUrl.parse(str(given[name])).kind
+            except InvalidInput as error:
+                raise InvalidInput(f"{name}: {error}") from None
+        return {"redis_replicas": 1, **given} if kinds["redis_url"] in ("sentinel", "cluster") else given
 
     @field_validator("weights")
     @classmethod

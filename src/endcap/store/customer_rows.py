@@ -1,9 +1,11 @@
 """A version's customers in Redis: the parameter server loads them, and routers read and refresh them.
 
-Each partition of a version is a hash from customer to row. Its empty field is set last, and tells a customer
-whom the version does not know from one whom Redis has lost.
+Each partition of a version is a hash from a customer's digest to their row. Its empty field is set last, to the time
+of the load, and tells a customer whom the version does not know from one whom Redis has lost.
 """
 
+import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
@@ -11,20 +13,34 @@ from typing import Any, NamedTuple
 import redis
 import redis.asyncio
 
-from endcap.data.ids import hash_of
-from endcap.store import live
+from endcap import limits
+from endcap.data.ids import digest_of
+from endcap.store import live, scripts, timelines
+from endcap.store.scripts import Call
 
+# For each, KEYS: the forgotten, the rows, and perhaps recents. ARGV: a digest, or digests and rows by turns.
 _READ = """
-local found = redis.call('HMGET', KEYS[1], '', ARGV[1])
-return {found[1], found[2], redis.call('GET', KEYS[2])}
+local found = redis.call('HMGET', KEYS[2], '', ARGV[1])
+if redis.call('SISMEMBER', KEYS[1], ARGV[1]) == 1 then return {} end
+return {found[1], found[2], redis.call('GET', KEYS[3])}
 """
-_REPLACE = "if redis.call('HEXISTS', KEYS[1], '') == 1 then redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) end"
+_WRITE = """
+for i = 1, #ARGV, 2 do
+  if redis.call('SISMEMBER', KEYS[1], ARGV[i]) == 0 then redis.call('HSET', KEYS[2], ARGV[i], ARGV[i + 1]) end
+end
+"""
+_REPLACE = f"if redis.call('HEXISTS', KEYS[2], '') == 1 then {_WRITE} end"
+_RELOAD_SECONDS = limits.RECENT_SECONDS / 2  # so that events reach the rows before the recents that hold them expire
 
 
 class Found(NamedTuple):
     loaded: bool
+    """Whether `row` can be believed. If not, ask the parameter server."""
     row: bytes | None
     recent: bytes | None
+
+
+_NOBODY = Found(loaded=True, row=None, recent=None)
 
 
 class Loader:
@@ -36,33 +52,33 @@ class Loader:
         hashes = [self._keys.customers(tag, version) for tag in range(live.PARTITIONS)]
         with live.reachable(), self._client.pipeline(transaction=False) as pipe:
             for name in hashes:
-                pipe.hexists(name, "")
-            if all(pipe.execute()):
+                pipe.hget(name, "")
+            if all(float(loaded or 0) > time.time() - _RELOAD_SECONDS for loaded in pipe.execute()):
                 return True
-            lock = self._client.lock(self._lock(version), timeout=10, blocking=False)
+            lock = self._client.lock(self._lock(version), timeout=60, blocking=False)
             if not lock.acquire():
                 return False
             try:
                 self._client.sadd(self._index, version)
                 for rows in buckets:
-                    parts: dict[int, dict[Any, Any]] = defaultdict(dict)
-                    for customer_id, row in rows.items():
-                        parts[_partition(customer_id)][customer_id] = row
-                    for tag, part in parts.items():
-                        pipe.hset(hashes[tag], mapping=part)
-                    pipe.execute()
+                    scripts.run(self._client, _writing(_WRITE, self._keys, version, rows))
                     lock.reacquire()  # fails if Redis was wiped midway, so a partial load is never marked whole
                 for name in hashes:
-                    pipe.hset(name, "", "loaded")
+                    pipe.hset(name, "", str(time.time()))
                 pipe.execute()
             finally:
                 lock.release()
         return True
 
-    def keep_only(self, versions: Collection[str]) -> None:
+    def versions(self) -> set[str]:
+        """Those that Redis has any rows of."""
         with live.reachable():
             loaded: Any = self._client.smembers(self._index)
-            for version in {name.decode() for name in loaded}.difference(versions):
+        return {name.decode() for name in loaded}
+
+    def keep_only(self, versions: Collection[str]) -> None:
+        with live.reachable():
+            for version in self.versions().difference(versions):
                 self._client.delete(self._lock(version))  # which stops a load that is under way
                 for tag in range(live.PARTITIONS):
                     self._client.unlink(self._keys.customers(tag, version))
@@ -74,20 +90,42 @@ class Loader:
 
 class Reader:
     def __init__(self, client: redis.asyncio.Redis, keys: live.Keys) -> None:
-        self._keys, self._read, self._replace = keys, client.register_script(_READ), client.register_script(_REPLACE)
+        self._client, self._keys = client, keys
 
-    async def read(self, version: str, customer_id: str) -> Found:
-        """A customer's row and recent events, in one round trip."""
-        tag = _partition(customer_id)
-        names = [self._keys.customers(tag, version), self._keys.recent(tag, customer_id)]
-        with live.reachable():
-            loaded, row, recent = await self._read(names, [customer_id])
-        return Found(bool(loaded), row, recent)
+    async def read(self, version: str, customer_id: str, visitor_id: str = "") -> Found:
+        """Someone's row and recent events, in one round trip. Either id may be empty.
+
+        Naming both is a sign-in, which takes more trips the one time that it has events to claim.
+        """
+        # It outlives an impatient caller, because only the client's own timeout makes it look for a new primary.
+        return await asyncio.shield(self._read(version, customer_id, visitor_id))
 
     async def replace(self, version: str, customer_id: str, row: bytes) -> None:
-        with live.reachable():
-            await self._replace([self._keys.customers(_partition(customer_id), version)], [customer_id, row])
+        await scripts.ask(self._client, *_writing(_REPLACE, self._keys, version, {customer_id: row}))
+
+    async def _read(self, version: str, customer_id: str, visitor_id: str) -> Found:
+        if not visitor_id:
+            return await self._customer(version, customer_id) if customer_id else _NOBODY
+        timeline = timelines.read(self._client, self._keys, visitor_id)
+        if not customer_id:
+            return _NOBODY._replace(recent=timelines.unclaimed(await timeline) or None)
+        found, entries = await asyncio.gather(self._customer(version, customer_id), timeline)
+        if found is _NOBODY:
+            return found
+        claimed = await timelines.sign_in(self._client, self._keys, entries, customer_id, visitor_id)
+        return found._replace(recent=(found.recent or b"") + claimed or None)
+
+    async def _customer(self, version: str, customer_id: str) -> Found:
+        """`_NOBODY` if they have been forgotten."""
+        tag = live.partition(customer := digest_of("customer_id", customer_id))
+        names = [self._keys.forgotten(tag), self._keys.customers(tag, version), self._keys.recent(customer)]
+        found = await scripts.ask(self._client, Call(_READ, names, [customer]))
+        return Found(bool(found[0]), *found[1:]) if found else _NOBODY
 
 
-def _partition(customer_id: str) -> int:
-    return hash_of(customer_id) % live.PARTITIONS
+def _writing(script: str, keys: live.Keys, version: str, rows: dict[str, bytes]) -> list[Call]:
+    parts: dict[int, list[Any]] = defaultdict(list)
+    for customer_id, row in rows.items():
+        customer = digest_of("customer_id", customer_id)
+        parts[live.partition(customer)] += customer, row
+    return [Call(script, [keys.forgotten(tag), keys.customers(tag, version)], part) for tag, part in parts.items()]

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from endcap.compute import Array
-from endcap.data import events, products
+from endcap.data import events, products, visitors
 from endcap.data.columns import padded
 from endcap.store.location import Location
 from endcap.store.manifest import Snapshot
@@ -17,6 +17,7 @@ from endcap.store.sources import Sources
 from endcap.store.table import Table
 
 IMPORTED = pl.col("import_id").is_not_null()
+_OF_A_PRODUCT = pl.col("product_id").is_not_null()  # all but the sign-ins that requests made
 _FEW_KEYS = 100_000
 Frame = pl.DataFrame | pl.LazyFrame
 _UPDATES = pl.Schema({**products.SCHEMA, "skus": pl.List(pl.String), "import_id": pl.String()})
@@ -77,19 +78,37 @@ class Lake:
     def snapshot(self) -> Snapshot:
         return Snapshot(events=self._events.commit(), products=self._products.commit())
 
-    def arrivals(self, after: int, until: int | None = None) -> pl.LazyFrame:
-        """The events that later commits than `after` added, with the superseded ones."""
+    def rows(self, after: int = 0, until: int | None = None) -> pl.LazyFrame:
+        """What later commits than `after` added, as it came: superseded events and bare sign-ins too."""
         return self._events.rows(until).filter(pl.col("commit") > after)
 
+    def arrivals(self, after: int, until: int | None = None) -> pl.LazyFrame:
+        """The events that later commits than `after` added, with the superseded ones."""
+        return self.rows(after, until).filter(_OF_A_PRODUCT)
+
+    def news(self, after: int) -> pl.LazyFrame:
+        """What customers' histories have gained since commit `after`: their own events, and those they have claimed."""
+        rows = self.rows()
+        signed_in = rows.filter(pl.col("commit") > after).select("visitor_id").drop_nulls().unique().collect()
+        shared = rows.filter(pl.col("visitor_id").is_in(signed_in.to_series().implode()))
+        claims = visitors.claims(shared if len(signed_in) else rows.clear())
+        lately = claims.filter(pl.col("claimed") > after)["key"]
+        new = (pl.col("commit") > after) | (pl.col("key").is_in(lately.implode()) if len(lately) else False)
+        return visitors.attributed(rows.filter(new, _OF_A_PRODUCT), claims).drop_nulls("customer_id")
+
     def events(self, snapshot: Snapshot | None = None) -> pl.LazyFrame:
-        """The events that count: an imported line supersedes live events for the same order and product."""
-        rows = self._events.rows(snapshot.events if snapshot else None)
-        imported, live = rows.filter(IMPORTED), rows.filter(~IMPORTED)
+        """The events that count: an imported line supersedes live events for the same order and product.
+
+        An anonymous event that a sign-in has claimed names its customer.
+        """
+        rows = self.rows(until=snapshot.events if snapshot else None)
+        claims = visitors.claims(rows)
+        imported, live = rows.filter(IMPORTED), rows.filter(~IMPORTED, _OF_A_PRODUCT)
         if live.head(1).collect().is_empty():
-            return imported
+            return visitors.attributed(imported, claims)
         for identity in (pl.col("key"), events.line()):
             live = live.join(imported.select(same=identity), left_on=identity, right_on="same", how="anti")
-        return pl.concat([imported, live])
+        return visitors.attributed(pl.concat([imported, live]), claims)
 
     def products(self, snapshot: Snapshot | None = None) -> pl.LazyFrame:
         return _catalogue(self._products.rows(snapshot.products if snapshot else None)).select(*products.SCHEMA)

@@ -1,21 +1,30 @@
 """How Endcap uses Redis: its keys, connections and failures.
 
-Keys start with the tenant. A customer's keys and their events' stream share one of `PARTITIONS` hash tags,
-so that one script can touch them all, on Redis Cluster too. The user's id comes last, after the tag.
+Keys start with the tenant. They name a customer or a visitor by the digest of their id, whose first digit picks one of
+`PARTITIONS` hash tags. All that shares a tag can be touched by one script, on Redis Cluster too.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import Any, cast
 
 import redis
 import redis.asyncio
 from redis.backoff import NoBackoff
+from redis.exceptions import OutOfMemoryError, RedisClusterException
 
-from endcap.errors import Unavailable
+from endcap.errors import Overloaded, Unavailable
+from endcap.store.redis_url import RedisUrl
 
 PARTITIONS = 16
+FAILURES = (redis.RedisError, RedisClusterException)
+_SENTINEL_SECONDS = 0.5  # then the next one is asked
+
+
+def partition(digest: str) -> int:
+    return int(digest[0], PARTITIONS)
 
 
 @dataclass(frozen=True)
@@ -23,41 +32,77 @@ class Keys:
     tenant: str
 
     def stream(self, partition: int) -> str:
-        return f"{self.tenant}:{{{partition}}}:events"
+        return self._tagged(partition, "events")
 
-    def seen(self, partition: int, key: int) -> str:
-        return f"{self.tenant}:{{{partition}}}:seen:{key}"
+    def seen(self, partition: int) -> str:
+        return self._tagged(partition, "seen")
 
-    def recent(self, partition: int, customer_id: str) -> str:
-        return f"{self.tenant}:{{{partition}}}:recent:{customer_id}"
+    def forgotten(self, partition: int) -> str:
+        return self._tagged(partition, "forgotten")
 
     def customers(self, partition: int, version: str) -> str:
-        return f"{self.tenant}:{{{partition}}}:customers:{version}"
+        return self._tagged(partition, f"customers:{version}")
+
+    def recent(self, customer: str) -> str:
+        return self._tagged(partition(customer), f"recent:{customer}")
+
+    def timeline(self, visitor: str) -> str:
+        return self._tagged(partition(visitor), f"visitor:{visitor}")
 
     def named(self, name: str) -> str:
         return f"{self.tenant}:{name}"
 
+    def _tagged(self, partition: int, name: str) -> str:
+        return self.named(f"{{{partition}}}:{name}")
+
 
 def connect(url: str, timeout: float = 10) -> redis.Redis:
-    return redis.Redis.from_url(url, retry=redis.retry.Retry(NoBackoff(), 1), **_options(timeout))
+    """A cluster's client has the same commands, as long as each keeps to one hash tag."""
+    with reachable():
+        return cast(redis.Redis, _client(redis, RedisUrl.parse(url), timeout))
 
 
-def connect_async(url: str) -> redis.asyncio.Redis:
-    """With no timeout of its own: callers have a deadline."""
-    client: redis.asyncio.Redis = redis.asyncio.Redis.from_url(
-        url, retry=redis.asyncio.retry.Retry(NoBackoff(), 1), **_options(None)
-    )
-    return client
+def connect_async(url: str, timeout: float = 2) -> redis.asyncio.Redis:
+    return cast(redis.asyncio.Redis, _client(redis.asyncio, RedisUrl.parse(url), timeout))
+
+
+def primaries(client: redis.Redis) -> list[redis.Redis]:
+    """A client for each server that takes writes."""
+    if isinstance(cluster := cast(object, client), redis.RedisCluster):
+        return [cluster.get_redis_connection(node) for node in cluster.get_primaries()]
+    return [client]
 
 
 @contextmanager
 def reachable() -> Iterator[None]:
     try:
         yield
-    except redis.RedisError as error:
-        raise Unavailable(f"cannot use Redis: {error}") from error
+    except OutOfMemoryError as error:
+        raise Overloaded("Redis is full: try again later, and raise its maxmemory") from error
+    except FAILURES as error:
+        # A pipeline's error starts with the command, and so with customers' ids.
+        cause = str(error).rpartition("of pipeline caused error: ")[2]
+        raise Unavailable(f"cannot use Redis: {cause}") from error
 
 
-def _options(timeout: float | None) -> dict[str, Any]:
+def _client(library: ModuleType, url: RedisUrl, timeout: float) -> Any:
+    """`library` is redis or redis.asyncio, which mirror each other."""
     # The one retry replaces a connection that a restart closed; the default backoff would outlast a deadline.
-    return {"socket_timeout": timeout, "socket_connect_timeout": timeout, "max_connections": 2**16, "protocol": 2}
+    options = {**url.access(), **_waiting(timeout), "retry": library.retry.Retry(NoBackoff(), 1)}
+    options["max_connections"] = 2**16
+    match url.kind:
+        case "sentinel":
+            asking = url.sentinel_access() | _waiting(_SENTINEL_SECONDS)
+            return library.Sentinel(url.hosts, sentinel_kwargs=asking).master_for(url.name, db=url.db, **options)
+        case "cluster":
+            nodes = [library.cluster.ClusterNode(*host) for host in url.hosts]
+            # The names in the URL outlive the addresses that the nodes announce.
+            return library.RedisCluster(startup_nodes=nodes, dynamic_startup_nodes=False, **options)
+        case "socket":
+            return library.Redis(unix_socket_path=url.name, **options)
+    ((host, port),) = url.hosts
+    return library.Redis(host=host, port=port, db=url.db, **options)
+
+
+def _waiting(seconds: float) -> dict[str, Any]:
+    return {"socket_timeout": seconds, "socket_connect_timeout": seconds, "protocol": 2}

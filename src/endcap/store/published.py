@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from endcap import limits
-from endcap.data import activity
+from endcap.data import activity, visitors
 from endcap.data.details import Context
 from endcap.data.ids import Ids
 from endcap.ranking import path
@@ -42,13 +42,29 @@ class Published:
         name = buckets.name(number)
         return buckets.read(self._store.versions.read(self.manifest, name), f"{name} of {self.manifest.version}")
 
+    def current_buckets(self) -> Iterator[dict[str, bytes]]:
+        """Every bucket, with the events that came after the training folded in."""
+        news = self._news()
+        by_bucket = news.with_columns(bucket=buckets.of(news["customer_id"], self.manifest.buckets))
+        parts = by_bucket.partition_by("bucket", as_dict=True)
+        for number in range(self.manifest.buckets):
+            self._catch_up(rows := self.bucket(number), parts.get((number,), news.clear()))
+            yield rows
+
     def lists(
-        self, customer_ids: pl.Series | None, n: int, context: Context | None = None
+        self, customer_ids: pl.Series | None, n: int, context: Context | None = None, visitor_id: str = ""
     ) -> Iterator[tuple[pl.Series, path.Lists]]:
-        """Batches of these customers, or of all, and their lists in view of events that came after the training."""
+        """Batches of these customers, or of all, and their lists in view of events that came after the training.
+
+        A request for one customer, or for "", may name a visitor, whose unclaimed events then count as theirs.
+        """
         limits.check_list_length(n)
-        newer = self._store.lake.arrivals(after=self.manifest.snapshot.events)
-        newer_events = newer.drop_nulls("customer_id").select("customer_id", *activity.columns()).collect()
+        newer_events = self._news()
+        if visitor_id and customer_ids is not None:
+            browsed = visitors.unclaimed(self._store.lake.rows(), visitor_id).top_k(
+                limits.VISITOR_LENGTH, by="timestamp"
+            )
+            newer_events.vstack(_activity(browsed.with_columns(customer_id=pl.lit(customer_ids.item()))), in_place=True)
         named = (newer_events["customer_id"] if customer_ids is None else customer_ids).unique()
         places = buckets.of(named, self.manifest.buckets)
         for number in range(self.manifest.buckets) if customer_ids is None else np.unique(places):
@@ -65,11 +81,18 @@ class Published:
         """`lists` as tables."""
         return (lists.table(ids, self.model.head) for ids, lists in self.lists(customer_ids, n))
 
+    def _news(self) -> pl.DataFrame:
+        return _activity(self._store.lake.news(after=self.manifest.snapshot.events))
+
     def _catch_up(self, rows: dict[str, bytes], events: pl.DataFrame) -> None:
         if events.is_empty():
             return
         head, ids = self.model.head, Ids.of(events["customer_id"])
         later = head.encoding.histories(len(ids), ids.find(events["customer_id"]), activity.records(events))
         known = Customers.from_rows(head, [rows.get(name) for name in ids.names])
-        current = Customers.of(head, known.histories.joined(later), self.model.shapes)
+        current = Customers.of(head, known.histories.joined(later).newest(limits.HISTORY_LENGTH), self.model.shapes)
         rows.update((name, current.row(index)) for index, name in enumerate(ids.names))
+
+
+def _activity(events: pl.LazyFrame) -> pl.DataFrame:
+    return events.select("customer_id", *activity.columns()).collect()

@@ -6,119 +6,129 @@ from typing import Any
 
 import polars as pl
 from redis import Redis
-from redis.exceptions import NoScriptError
 
+from endcap import defaults, limits
 from endcap.data import activity, events
-from endcap.errors import NotReady, Unavailable
-from endcap.store import live, recents
+from endcap.data.ids import digested
+from endcap.errors import NotReady, Overloaded
+from endcap.store import live, recents, scripts, timelines
 from endcap.store.lake import Lake
+from endcap.store.scripts import Call
 
-_SYNC_MILLISECONDS = 5_000
 _DRAIN_PER_PARTITION = 20_000
 
-# KEYS: the stream, then a seen key and a recent key for each event. ARGV: the repeat window, then the event
-# and its activity record. A repeat writes too, so that WAITAOF also waits for its first copy.
-_APPEND = (
-    recents.REMEMBER
-    + """
-local new = 0
-for i = 2, #KEYS, 2 do
-  if not redis.call('SET', KEYS[i], 1, 'EX', ARGV[1], 'GET') then
-    redis.call('XADD', KEYS[1], '*', 'event', ARGV[i])
-    if ARGV[i + 1] ~= '' then remember(KEYS[i + 1], ARGV[i + 1]) end
+# KEYS: the stream, the seen, the forgotten, then recents for each event. ARGV: the stream's capacity, the repeat
+# window, the seen's capacity, then for each event its key, its owner's digest, itself and its activity record.
+# A batch of repeats writes too, so that WAITAOF also waits for their first copies. Nothing is removed before
+# the first addition, since Redis holds only a script's first write against its maxmemory.
+_APPEND = f"""{recents.REMEMBER}
+if redis.call('XLEN', KEYS[1]) >= tonumber(ARGV[1]) then return -1 end
+local new, now = 0, redis.call('TIME')[1]
+for i = 4, #KEYS do
+  local key, owner, event, record = unpack(ARGV, 4 * i - 12, 4 * i - 9)
+  if redis.call('SISMEMBER', KEYS[3], owner) == 0 and not redis.call('ZSCORE', KEYS[2], key) then
+    redis.call('XADD', KEYS[1], '*', 'event', event)
+    redis.call('ZADD', KEYS[2], now, key)
+    if record ~= '' then remember(KEYS[i], record) end
     new = new + 1
   end
 end
+redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now - ARGV[2] - 1)
+redis.call('ZREMRANGEBYRANK', KEYS[2], 0, -ARGV[3] - 1)
+redis.call('EXPIRE', KEYS[2], ARGV[2])
 return new
 """
-)
+# By id and not by range: after a failover, an entry that nobody has read may sort before one that was.
+_REMOVE = "for i = 1, #ARGV, 1000 do redis.call('XDEL', KEYS[1], unpack(ARGV, i, math.min(i + 999, #ARGV))) end"
+_WAITING = """
+return {redis.call('XLEN', KEYS[1]), redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 1), redis.call('TIME')}
+"""
 
 
 class EventStream:
-    def __init__(self, client: Redis, keys: live.Keys, *, repeat_window: int = 3600, replicas: int = 0) -> None:
-        self._client, self._keys, self._window, self._replicas = client, keys, repeat_window, replicas
-        self._script = client.register_script(_APPEND)
-        self._can_wait = True
+    def __init__(
+        self,
+        client: Redis,
+        keys: live.Keys,
+        *,
+        repeat_window: int = 3600,
+        replicas: int = 0,
+        capacity: int = defaults.UNDRAINED,
+    ) -> None:
+        self._client, self._keys, self._window, self._capacity = client, keys, repeat_window, capacity
+        self._replicas: int | None = replicas
+        self._streams = [keys.stream(tag) for tag in range(live.PARTITIONS)]
 
     def check(self) -> None:
         """Refuse a Redis that could lose what it has acknowledged."""
         with live.reachable():
-            info: Any = self._client.info()
-            version = tuple(map(int, str(info["redis_version"]).split(".")[:2]))
-            # Before WAITAOF came in 7.2, a reply means "on disk" only if every write is synced.
-            self._can_wait = version >= (7, 2)
-            if not self._can_wait and (version < (6, 2) or self._replicas or not self._syncs_always()):
-                raise NotReady(
-                    f"Redis {info['redis_version']} cannot confirm a write to disk: use 7.2 or later, or Valkey"
-                )
-        if not info["aof_enabled"] or info["maxmemory_policy"] != "noeviction":
-            raise NotReady("Redis could lose events: set `appendonly yes` and `maxmemory-policy noeviction`")
+            for server in live.primaries(self._client):
+                self._check(server)
 
     def append(self, batch: pl.DataFrame) -> int:
-        """Add checked events and update their customers' histories. Once that is on disk, count the new ones."""
+        """Add checked events and update their owners' histories. Once that is on disk, count the new ones."""
         table = batch.lazy().with_columns(import_id=pl.lit(None, pl.String))
-        rows = table.select("customer_id", recents.partition(pl.coalesce(events.ACTORS)), *activity.columns()).collect()
-        payloads = batch.with_columns(pl.col("timestamp").dt.epoch("us")).write_ndjson().encode().split(b"\n")
-        records, size = activity.records(rows).tobytes(), activity.ACTIVITY.itemsize
-        names: dict[int, list[str]] = defaultdict(list)
-        values: dict[int, list[bytes]] = defaultdict(list)
-        for at, (tag, key, customer_id) in enumerate(rows[["partition", "key", "customer_id"]].rows()):
-            names[tag] += self._keys.seen(tag, key), self._keys.recent(tag, customer_id or "")
-            values[tag] += payloads[at], records[at * size : (at + 1) * size] if customer_id else b""
-        calls = [
-            (1 + len(names[tag]), self._keys.stream(tag), *names[tag], self._window, *values[tag]) for tag in names
-        ]
-        with live.reachable():
-            try:
-                return self._run(calls)
-            except NoScriptError:
-                self._client.script_load(_APPEND)
-                return self._run(calls)
+        rows = table.select(*timelines.columns(), owner=pl.coalesce(map(digested, events.ACTORS))).collect()
+        appends = self._appending(rows, batch.with_columns(pl.col("timestamp").dt.epoch("us")).write_ndjson())
+        answers = scripts.run(self._client, appends + timelines.adding(self._keys, rows), replicas=self._replicas)
+        counts: list[int] = answers[: len(appends)]
+        if -1 in counts:
+            raise Overloaded("too many events are waiting for the store: send these again later")
+        timelines.hand_over(self._client, self._keys, answers[len(appends) :], self._replicas)
+        return sum(counts)
 
     def drain(self, lake: Lake) -> int:
         """Move a batch of events into the lake, and count them. A crash midway leaves repeats, which the lake drops."""
-        entries = self._oldest(_DRAIN_PER_PARTITION)
-        payloads = [fields[b"event"] for stream in entries for _, fields in stream]
+        with live.reachable(), self._client.pipeline(transaction=False) as pipe:
+            for name in self._streams:
+                pipe.xrange(name, count=_DRAIN_PER_PARTITION)
+            entries = dict(zip(self._streams, pipe.execute(), strict=True))
+        payloads = [fields[b"event"] for stream in entries.values() for _, fields in stream]
         if not payloads:
             return 0
         batch = pl.read_ndjson(io.BytesIO(b"\n".join(payloads)), schema={**events.SCHEMA, "timestamp": pl.Int64})
         lake.add_live_events(batch.cast(events.SCHEMA))
-        with live.reachable(), self._client.pipeline(transaction=False) as pipe:
-            for tag, stream in enumerate(entries):
-                if stream:
-                    milliseconds, sequence = stream[-1][0].decode().split("-")
-                    pipe.xtrim(self._keys.stream(tag), minid=f"{milliseconds}-{int(sequence) + 1}", approximate=False)
-            pipe.execute()
+        scripts.run(self._client, [Call(_REMOVE, [name], [at for at, _ in own]) for name, own in entries.items()])
         return len(payloads)
+
+    def catch_up(self, lake: Lake) -> None:
+        """Drain as many events as are waiting now."""
+        waiting, _ = self.backlog()
+        while waiting > 0 and (moved := self.drain(lake)):
+            waiting -= moved
 
     def backlog(self) -> tuple[int, float]:
         """How many events are not yet in the lake, and for how many seconds the oldest has waited."""
-        with live.reachable(), self._client.pipeline(transaction=False) as pipe:
-            for tag in range(live.PARTITIONS):
-                pipe.xlen(self._keys.stream(tag))
-            pipe.time()
-            *lengths, (seconds, microseconds) = pipe.execute()
-        now = seconds + microseconds / 1e6
-        added = [int(stream[0][0].split(b"-")[0]) / 1000 for stream in self._oldest(1) if stream]
-        return sum(lengths), max(0.0, now - min(added, default=now))
+        answers = scripts.run(self._client, [Call(_WAITING, [name]) for name in self._streams])
+        waits = (
+            int(seconds) + int(microseconds) / 1e6 - int(oldest.split(b"-")[0]) / 1000
+            for _, first, (seconds, microseconds) in answers
+            for oldest, _ in first
+        )
+        return sum(length for length, *_ in answers), max([0.0, *waits])
 
-    def _run(self, calls: list[tuple[Any, ...]]) -> int:
-        with self._client.pipeline(transaction=False) as pipe:  # one connection, which is what WAITAOF speaks for
-            for call in calls:
-                pipe.evalsha(self._script.sha, *call)
-            if not self._can_wait:
-                return sum(pipe.execute())
-            pipe.waitaof(1, self._replicas, _SYNC_MILLISECONDS)
-            *added, (local, replicas) = pipe.execute()
-        if not local or replicas < self._replicas:
-            raise Unavailable("Redis or its replicas did not sync the events in time: send them again")
-        return sum(added)
+    def _appending(self, rows: pl.DataFrame, lines: str) -> list[Call]:
+        payloads, records = lines.encode().split(b"\n"), activity.records(rows)
+        bounds = [-(-self._capacity // live.PARTITIONS), self._window, limits.SEEN_EVENTS // live.PARTITIONS]
+        names: dict[int, list[str]] = defaultdict(list)
+        values: dict[int, list[Any]] = defaultdict(bounds.copy)
+        for at, (key, owner, customer) in enumerate(rows["key", "owner", "customer_id"].rows()):
+            names[tag := live.partition(owner)].append(self._keys.recent(owner))
+            values[tag] += key, owner, payloads[at], records[at].tobytes() if customer else b""
+        shared = (self._keys.stream, self._keys.seen, self._keys.forgotten)
+        return [Call(_APPEND, [*(key(tag) for key in shared), *names[tag]], values[tag]) for tag in names]
 
-    def _syncs_always(self) -> bool:
-        return self._client.config_get("appendfsync") == {"appendfsync": "always"}
-
-    def _oldest(self, count: int) -> list[Any]:
-        with live.reachable(), self._client.pipeline(transaction=False) as pipe:
-            for tag in range(live.PARTITIONS):
-                pipe.xrange(self._keys.stream(tag), count=count)
-            return list(pipe.execute())
+    def _check(self, server: Redis) -> None:
+        info: Any = server.info()
+        if info.get("cluster_enabled") and server is self._client:
+            raise NotReady("that Redis is a cluster: start its URL with redis+cluster:// or rediss+cluster://")
+        if "aof_enabled" not in info:
+            raise NotReady("that is a sentinel: start its URL with redis+sentinel:// or rediss+sentinel://")
+        if not info["aof_enabled"] or info["maxmemory_policy"] != "noeviction":
+            raise NotReady("Redis could lose events: set `appendonly yes` and `maxmemory-policy noeviction`")
+        if (version := tuple(map(int, str(info["redis_version"]).split(".")[:2]))) >= (7, 2):
+            return
+        # Before WAITAOF came in 7.2, a reply means "on disk" only if every write is synced.
+        if version < (6, 2) or self._replicas or server.config_get("appendfsync") != {"appendfsync": "always"}:
+            raise NotReady(f"Redis {info['redis_version']} cannot confirm a write to disk: use 7.2 or later, or Valkey")
+        self._replicas = None
