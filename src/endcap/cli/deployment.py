@@ -112,7 +112,7 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
 def _redis_folder(settings: Settings) -> Path:
     """Each store has its own, so that undrained events cannot end up in another."""
     local = Location(settings.data).folder or Path(defaults.DATA, quote(settings.data.rstrip("/"), safe=""))
-    return local / settings.tenant / "redis"
+    return local / (defaults.TENANT if settings.tenants else settings.tenant) / "redis"
 
 
 def _stop(members: dict[str, Member]) -> None:

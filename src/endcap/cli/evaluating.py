@@ -27,7 +27,7 @@ from endcap.progress import Progress
 if TYPE_CHECKING:
     from endcap.evaluation.comparison import Comparison
 
-_REMOTE = {"model", "assignments", "tune", "since", "min_customers", "data", "server", "as_json"}
+_REMOTE = {"tenant", "model", "assignments", "tune", "since", "min_customers", "data", "server", "as_json"}
 
 
 def evaluate(
