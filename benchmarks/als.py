@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import models_data
 from benchmarks.shops import LARGE, shop
 from endcap.compute import Array
+from endcap.compute.blocks import Here
 from endcap.compute.kernels import blocks, thread_count
 from endcap.data.dataset import Dataset
 from endcap.models.als import Als
@@ -58,7 +59,8 @@ def compare(dataset: Dataset, factors: int, runs: int) -> str:
     peer = fit_peer()
     target = loss(confidence, peer.user_factors, peer.item_factors)
     ridge = Ridge(strength=REGULARIZATION, count_scaled=False)
-    sweeps = islice(Als(factors=factors).sweeps(ridge, extra, len(dataset.products)), MOST_SWEEPS)
+    endless = Als(factors=factors).sweeps(ridge, Here([extra]), len(dataset.products))
+    sweeps = ([side.collect()[0] for side in sides] for sides in islice(endless, MOST_SWEEPS))
     needed = next((done for done, sides in enumerate(sweeps, 1) if loss(confidence, *sides) <= target), None)
     if needed is None:
         return f"not reached in {MOST_SWEEPS} sweeps"

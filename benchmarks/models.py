@@ -17,9 +17,10 @@ from benchmarks import models_data as data
 from benchmarks import models_peers as peers
 from endcap import defaults, models
 from endcap.compute import Array, sparse
+from endcap.compute.blocks import Here
 from endcap.data.dataset import Dataset
 from endcap.data.holdout import Holdout, Slice, Slices
-from endcap.data.splits import Split
+from endcap.data.splits import Split, Truth
 from endcap.evaluation import metrics, scoring, statistics
 from endcap.ranking import path
 from endcap.ranking.customers import Customers
@@ -96,10 +97,11 @@ def cold_start(options: argparse.Namespace) -> None:
     dataset = data.amazon_beauty(options.folder)
     cold = np.flatnonzero(np.random.default_rng(0).random(len(dataset.products)) < 0.1).astype(np.int32)
     withheld = np.isin(dataset.histories.events["product"], cold)
-    past, truth = dataset.where(~withheld), dataset.histories.where(withheld).strengths()
+    past, truth = dataset.where(Here([~withheld])), dataset.histories.where(withheld).strengths()
     taken = past.histories.strengths().lengths
     rows = np.flatnonzero((truth.lengths > 0) & (taken > 0))
-    split = Split(past, rows, truth.take(rows), taken, np.zeros(len(dataset.products)))
+    ids = past.customers.names.gather(rows)
+    split = Split(past, ids, Here([Truth(ids, truth.take(rows))]), np.zeros(len(dataset.products)), len(taken))
 
     def values(name: str) -> Array:
         model = models.fit(name, {}, past)
@@ -134,14 +136,15 @@ def _gowalla(folder: Path) -> tuple[Split, Split]:
 
 def _lists(name: str, settings: Settings, split: Split, k: int) -> Array:
     model = models.fit(name, settings, split.past)
-    customers = Customers.of(model.head, split.past.histories.take(split.customers), model.shapes)
+    customers = Customers.of(model.head, split.gathered().histories, model.shapes)
     return path.recommend(model, customers, k).products
 
 
 def _values(lists: Array, split: Split, metric: str) -> Array:
-    wanted = sparse.row_of_each(split.truth.indptr) << 32 | split.truth.columns
+    truth = split.gathered().truth
+    wanted = sparse.row_of_each(truth.indptr) << 32 | truth.columns
     hit = np.isin(np.arange(len(lists))[:, None] << 32 | lists, wanted)
-    return metrics.AT_K[metric](metrics.Shown(lists, hit, split.truth.lengths, split.takers, len(split.taken)))
+    return metrics.AT_K[metric](metrics.Shown(lists, hit, truth.lengths, split.takers, split.population))
 
 
 def _tuned(

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from endcap import defaults
+from endcap.compute.blocks import Here
 from endcap.data.dataset import Dataset
 from endcap.data.events import as_events
 from endcap.data.products import SCHEMA, as_products
@@ -54,7 +55,7 @@ def gowalla(folder: Path) -> Split:
     customers = dataset.customers.find(test["customer_id"]).astype(np.int64)
     pairs = dataset.histories.owners << 32 | dataset.histories.events["product"]
     future = np.isin(pairs, customers << 32 | dataset.products.find(test["product_id"]))
-    return Split.of(dataset, ~future, future)
+    return Split.of(dataset, Here([~future]), Here([future]))
 
 
 TIMED: dict[str, Callable[[Path], Dataset]] = {

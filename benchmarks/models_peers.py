@@ -56,4 +56,5 @@ def lists(name: str, settings: dict[str, Any], split: Split, k: int) -> Array:
     others = dict(settings)
     counts = matrix(split.past, others.pop("binary", True))
     counts = counts.astype(np.float64) if name == "knn" else counts
-    return np.asarray(fitted(name, counts, **others).recommend(split.customers, counts[split.customers], N=k)[0])
+    rows = split.past.customers.find(split.customers)
+    return np.asarray(fitted(name, counts, **others).recommend(rows, counts[rows], N=k)[0])

@@ -13,9 +13,11 @@ import polars as pl
 
 from endcap import defaults
 from endcap.cli.main import main
+from endcap.compute.blocks import Here
 from endcap.data.dataset import Dataset
 from endcap.data.events import as_events
 from endcap.data.products import SCHEMA, as_products
+from endcap.data.splits import Split
 from endcap.training.job import Job, Run
 from endcap.training.recipe import Recipe
 
@@ -29,6 +31,11 @@ def dataset_of(log, catalogue=None, weights=defaults.WEIGHTS):
     products = pl.DataFrame(schema=SCHEMA) if catalogue is None else as_products(catalogue)
     checked = as_events(pl.DataFrame(log, infer_schema_length=None)).with_columns(import_id=pl.lit("test"))
     return Dataset.of(checked.lazy(), products.lazy(), weights)
+
+
+def split_of(dataset, future):
+    """From a mask over the events."""
+    return Split.of(dataset, Here([~future]), Here([future]))
 
 
 def filled(store, log, catalogue):

@@ -35,7 +35,7 @@ def test_the_time_split_matches_one_made_with_sets(small_shop):
 def test_a_last_day_larger_than_the_share_leaves_a_validation_slice():
     log = log_of(*((f"c{n}", f"p{(n + day) % 20}", day) for day in range(4) for n in range(20)))
     slices = slices_of(log)
-    assert (slices.test.held.sum(), slices.validation.held.sum()) == (20, 20)
+    assert (slices.test.future.event_count, slices.validation.future.event_count) == (20, 20)
 
 
 def test_the_customer_split_holds_back_each_customers_newest_moments():
@@ -51,7 +51,7 @@ def test_the_customer_split_holds_back_each_customers_newest_moments():
 def test_the_random_split_takes_its_share_from_every_period_and_keeps_repeats_together(small_shop):
     test = slices_of(small_shop[0], split="random", share=0.2).test
     held, kept = rows_of(test.dataset.where(test.held)), rows_of(test.past)
-    assert test.held.mean() == pytest.approx(0.2, abs=0.005)
+    assert test.future.event_count / 15_000 == pytest.approx(0.2, abs=0.005)
     assert not {row[:2] for row in held} & {row[:2] for row in kept}
     middle = np.median([time for *_, time in held + kept])
     assert np.mean([time < middle for *_, time in held]) == pytest.approx(0.5, abs=0.05)
@@ -131,4 +131,4 @@ def test_buying_what_was_only_viewed_is_foreseeable_and_viewing_it_again_is_not(
 
 def test_a_few_timed_events_leave_an_untimed_log_split_at_random(small_shop):
     log = small_shop[0].with_columns(timestamp=pl.when(pl.int_range(pl.len()) % 7_000 == 0).then("timestamp"))
-    assert slices_of(log).test.held.mean() == pytest.approx(0.05, abs=0.005)
+    assert slices_of(log).test.future.event_count / 15_000 == pytest.approx(0.05, abs=0.005)

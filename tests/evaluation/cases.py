@@ -33,5 +33,6 @@ def rows_of(dataset):
 
 
 def truth_of(split):
-    customers = split.past.customers.names.gather(split.customers[row_of_each(split.truth.indptr)])
-    return set(zip(customers, split.past.products.names.gather(split.truth.columns), strict=True))
+    truth = split.gathered().truth
+    customers = split.customers.gather(row_of_each(truth.indptr))
+    return set(zip(customers, split.past.products.names.gather(truth.columns), strict=True))

@@ -11,12 +11,11 @@ from scipy.stats import entropy
 from sklearn.metrics import roc_auc_score
 
 from endcap import models
-from endcap.data.splits import Split
 from endcap.errors import InvalidInput
 from endcap.evaluation import metrics, scoring
 from endcap.ranking.priors import Priors
 from tests.evaluation.cases import START, log_of
-from tests.support import dataset_of
+from tests.support import dataset_of, split_of
 
 
 @pytest.fixture(scope="module", params=[(0, 1), (1, 3), (2, 5), (3, 10), (4, 40)], ids=str)
@@ -33,7 +32,7 @@ def case(request):
     later = dataset.histories.events["time"] > START.timestamp()
     values = random.integers(-2, 4, size=30).astype(float)
     model = replace(models.fit("popular", {}, dataset), shapes={"popular": Priors.of(values)})
-    scored = scoring.score(lambda *_: model, [Split.of(dataset, ~later, later)], k)
+    scored = scoring.score(lambda *_: model, [split_of(dataset, later)], k)
     had = {c: {p for customer, p, _ in past if customer == c} for c, *_ in past}
     sold = set.union(*had.values())
     truth = {c: new for c in had if (new := {p for customer, p, _ in future if customer == c} & sold - had[c])}
@@ -99,10 +98,10 @@ def test_every_metric_stays_within_zero_and_one(case):
 
 def test_a_model_of_several_sources_has_list_metrics_only(dataset):
     later = dataset.histories.events["time"] > dataset.now - 30 * 86_400
-    one = models.fit("popular", {}, dataset.where(~later))
+    one = models.fit("popular", {}, split_of(dataset, later).past)
     head = replace(one.head, sources=dict.fromkeys("ab", one.head.sources["popular"]))
     two = replace(one, head=head, shapes=dict.fromkeys("ab", one.shapes["popular"]))
-    ours, theirs = (scoring.score(lambda *_, m=m: m, [Split.of(dataset, ~later, later)], 10) for m in (two, one))
+    ours, theirs = (scoring.score(lambda *_, m=m: m, [split_of(dataset, later)], 10) for m in (two, one))
     result = scoring.evaluation(ours, theirs, 10)
     assert (result.scores.auc, result.scores.ndcg) == (None, result.best_sellers.ndcg)
     assert result.best_sellers.auc > 0.5

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from endcap import models
+from endcap.compute.blocks import Here
 from endcap.models.als import Als
 from endcap.ranking import least_squares, path
 from endcap.ranking.customers import Customers
@@ -15,6 +16,10 @@ def dense(matrix, width):
     result = np.zeros((matrix.rows, width))
     result[np.repeat(np.arange(matrix.rows), matrix.lengths), matrix.columns] = matrix.values
     return result
+
+
+def sweeps_of(als, ridge, extra, products):
+    return ([side.collect()[0] for side in sides] for sides in als.sweeps(ridge, Here([extra]), products))
 
 
 def textbook_step(extra, fixed, regularization, count_scaled):
@@ -48,7 +53,7 @@ def test_folding_in_solves_the_textbook_equations(dataset, factors, regularizati
 def test_with_enough_steps_each_sweep_is_the_textbook_sweep(dataset, monkeypatch, count_scaled):
     monkeypatch.setattr("endcap.models.als._STEPS", 50)
     weights = dataset.histories.strengths()
-    sweeps = Als(factors=12).sweeps(Ridge(strength=0.3, count_scaled=count_scaled), weights, len(dataset.products))
+    sweeps = sweeps_of(Als(factors=12), Ridge(strength=0.3, count_scaled=count_scaled), weights, len(dataset.products))
     extra, products = dense(weights, len(dataset.products)), next(sweeps)[1].astype(float)
     for ours in islice(sweeps, 3):
         customers = textbook_step(extra, products, 0.3, count_scaled)
@@ -60,7 +65,7 @@ def test_the_loss_falls_with_each_sweep_to_that_of_the_textbook(dataset):
     weights = dataset.histories.strengths()
     weights = weights._replace(values=10 * weights.values)
     extra, products = dense(weights, len(dataset.products)), np.random.default_rng(0).normal(0, 0.1, (400, 16))
-    sweeps = Als(factors=16).sweeps(Ridge(strength=20, count_scaled=False), weights, len(dataset.products))
+    sweeps = sweeps_of(Als(factors=16), Ridge(strength=20, count_scaled=False), weights, len(dataset.products))
     losses = [loss(extra, *sides, 20) for sides in islice(sweeps, 15)]
     for _ in range(15):
         customers = textbook_step(extra, products, 20, False)

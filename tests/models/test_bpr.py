@@ -35,8 +35,8 @@ def test_a_step_is_the_textbook_one_against_the_highest_scoring_draw(paths):
 
 
 @pytest.mark.parametrize("name", ["bpr", "taxonomy"])
-def test_many_blocks_give_the_same_model_at_any_thread_count_and_still_learn(name, dataset, monkeypatch):
-    monkeypatch.setattr(pairwise, "_PAIRS_PER_BLOCK", 1_000)
+def test_many_teams_give_the_same_model_at_any_thread_count_and_still_learn(name, dataset, monkeypatch):
+    monkeypatch.setattr("endcap.models.epochs._PAIRS_PER_TEAM", 1_000)
     fits = []
     for threads in ("1", "4"):
         monkeypatch.setenv("ENDCAP_THREADS", threads)

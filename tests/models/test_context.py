@@ -52,7 +52,7 @@ def test_the_latest_context_is_that_of_the_newest_event_that_has_one():
     shop = dataset_of(
         [{"customer_id": c, "product_id": p, "timestamp": 1_700_000_000 + t, "context": v} for c, p, t, v in rows]
     )
-    assert shop.latest_contexts(np.array([1, 0, -1])) == [{}, {"v": "2"}, {}]
+    assert shop.notes.collect()[0].latest_contexts(shop.histories.take(np.array([1, 0, -1]))) == [{}, {"v": "2"}, {}]
 
 
 def test_streaming_k_means_finds_the_means_of_separate_groups():

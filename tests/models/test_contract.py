@@ -115,11 +115,11 @@ def test_search_finds_the_best_of_the_scores_that_evaluation_sees(variant):
 def test_accuracy_is_within_its_band(variant):
     """A generated customer has two aisles. A model that sees tastes must beat best sellers, and none may see ahead."""
     future = splits.by_time(shop(), 0.2)
-    split = splits.Split.of(shop(), ~future, future)
-    truth = split.truth.to_scipy(len(shop().products)).toarray() > 0
+    split = splits.Split.of(shop(), future.map(np.logical_not), future)
+    truth = split.gathered().truth.to_scipy(len(shop().products)).toarray() > 0
 
     def precision(name, settings):
-        lists = lists_of(models.fit(name, settings, split.past), split.past, split.customers, 10)
+        lists = lists_of(models.fit(name, settings, split.past), split.past, shop().customers.find(split.customers), 10)
         return np.take_along_axis(truth, lists, axis=1).mean()
 
     impersonal = {"random": (0.1, 0.6), "popular": (1, 1), "trending": (0.5, 1.3), "context": (0.5, 1.3)}

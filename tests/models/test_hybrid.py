@@ -202,8 +202,8 @@ def test_no_window_knows_its_own_future():
     assert len(windows) == 6
     for number, split in windows:
         assert split.past.histories.events["time"].max() < times[round(len(times) * (1 - 0.025 * (number + 1)))]
-        before = split.past.histories.take(split.customers).strengths().to_scipy(400)
-        assert before.multiply(split.truth.to_scipy(400)).nnz == 0
+        before = split.gathered().histories.strengths().to_scipy(400)
+        assert before.multiply(split.gathered().truth.to_scipy(400)).nnz == 0
 
 
 def test_a_larger_budget_buys_more_of_everything():

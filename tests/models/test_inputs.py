@@ -5,8 +5,10 @@ import polars as pl
 import pytest
 
 from endcap import models
+from endcap.compute.blocks import Here
 from endcap.data.dataset import Dataset
 from endcap.data.details import Details
+from endcap.data.notes import Notes
 from endcap.errors import NotReady
 from tests.models.support import VARIANTS, furnished_shop, lists_of
 from tests.support import dataset_of
@@ -35,8 +37,8 @@ def test_a_model_says_which_input_it_lacks(name, settings, missing, message):
 @pytest.mark.parametrize("name", ["als", "bpr", "knn", "popular", "random"])
 def test_pairs_alone_are_enough_and_nothing_else_is_read(name):
     pairs = dataset_of(furnished_shop()[0].head(500).select("customer_id", "product_id"))
-    unreadable = Details(pl.LazyFrame(), pl.LazyFrame(), pairs.products)
-    dataset = Dataset(pairs.encoding, pairs.customers, pairs.histories, unreadable)
+    unreadable = Details(pl.LazyFrame(), pairs.products)
+    dataset = Dataset(pairs.encoding, unreadable, pairs.blocks, Here([Notes(pl.LazyFrame())]))
     assert (lists_of(models.fit(name, {}, dataset), dataset, np.arange(5), 10) >= 0).all()
 
 

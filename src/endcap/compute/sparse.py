@@ -1,5 +1,6 @@
 """Rows of varying length, laid out as in a CSR matrix."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -57,6 +58,11 @@ class Sparse(NamedTuple):
         indptr, entries = gather(self.indptr, rows)
         return type(self)(indptr, self.columns[entries], self.values[entries])
 
+    def part(self, start: int, stop: int) -> Self:
+        """Those rows, without a copy."""
+        first, last = self.indptr[start], self.indptr[stop]
+        return type(self)(self.indptr[start : stop + 1] - first, self.columns[first:last], self.values[first:last])
+
     def where(self, keep: Array) -> Self:
         """Only the entries that `keep` marks."""
         return type(self)(offsets(keep)[self.indptr], self.columns[keep], self.values[keep])
@@ -76,6 +82,14 @@ def offsets(lengths: Array) -> Array:
     indptr = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=indptr[1:])
     return indptr
+
+
+def stacked(parts: Sequence[Sparse]) -> Sparse:
+    """One below the other."""
+    if len(parts) == 1:
+        return parts[0]
+    lengths, columns, values = zip(*((part.lengths, part.columns, part.values) for part in parts), strict=True)
+    return Sparse(offsets(np.concatenate(lengths)), np.concatenate(columns), np.concatenate(values))
 
 
 def row_of_each(indptr: Array) -> Array:

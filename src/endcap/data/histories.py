@@ -49,6 +49,12 @@ class Histories:
         _order_within_products(indptr, ordered)
         return cls(indptr, ordered)
 
+    @classmethod
+    def stacked(cls, parts: Sequence[Histories]) -> Histories:
+        """One below the other."""
+        lengths = np.concatenate([np.diff(part.indptr) for part in parts])
+        return cls(sparse.offsets(lengths), np.concatenate([part.events for part in parts], dtype=HISTORY))
+
     def __len__(self) -> int:
         return len(self.indptr) - 1
 

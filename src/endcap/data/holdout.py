@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel, Field, field_validator
 
 from endcap import defaults
-from endcap.compute import Array
-from endcap.data.dataset import Dataset
+from endcap.data.dataset import Dataset, Marks
 from endcap.data.splits import SPLITS, Split
 from endcap.errors import InvalidInput
 
@@ -36,7 +36,7 @@ class Slice:
     """Held-back events. Iterating gives a `Split` for each step of the clock, whose past is all that came before."""
 
     dataset: Dataset
-    held: Array
+    held: Marks
     holdout: Holdout
 
     @classmethod
@@ -47,12 +47,14 @@ class Slice:
 
     def __iter__(self) -> Iterator[Split]:
         for start, split in self._steps:
-            yield replace(split, past=self.past if start is None else self.dataset.where(self._times < start))
+            yield replace(
+                split, past=self.past if start is None else self.dataset.where(self.dataset.during(stop=start))
+            )
 
     @cached_property
     def past(self) -> Dataset:
         """The events that are not held back."""
-        return self.dataset.where(~self.held)
+        return self.dataset.where(self.held.map(np.logical_not))
 
     @property
     def future(self) -> Dataset:
@@ -61,28 +63,25 @@ class Slice:
     @cached_property
     def customers(self) -> int:
         """How many are scored, in one step or more."""
-        return len({row for _, split in self._steps for row in split.customers.tolist()})
+        return pl.concat(split.customers for _, split in self._steps).n_unique() if self._steps else 0
 
     @cached_property
     def _steps(self) -> list[tuple[int | None, Split]]:
         """Each split that has anyone to score, without its past: a copy for every step would not fit in memory."""
-        nothing, sample = self.dataset.where(np.zeros_like(self.held)), self.holdout.sample
-        cuts = self._replay() if self.holdout.replay > 1 else [(None, ~self.held, self.held)]
+        nothing, sample = self.dataset.where(self.held.map(np.zeros_like)), self.holdout.sample
+        cuts = self._replay() if self.holdout.replay > 1 else [(None, self.held.map(np.logical_not), self.held)]
         splits = ((start, Split.of(self.dataset, past, future)) for start, past, future in cuts)
         return [
             (start, replace(split.sampled(sample), past=nothing)) for start, split in splits if len(split.customers)
         ]
 
-    def _replay(self) -> Iterator[tuple[int | None, Array, Array]]:
+    def _replay(self) -> Iterator[tuple[int | None, Marks, Marks]]:
         """Each step's start, past and future. They hold equally many events, so the clock hurries through lulls."""
-        times = self._times
-        parts = np.array_split(np.sort(times[self.held]), self.holdout.replay)
-        for start, stop in pairwise([*sorted({part[0] for part in parts if len(part)}), np.inf]):
-            yield int(start), times < start, (times >= start) & (times < stop)
-
-    @property
-    def _times(self) -> Array:
-        return self.dataset.histories.events["time"]
+        times, steps = self.future.times, self.holdout.replay
+        size, longer = divmod(len(times), steps)
+        starts = {times.at(step * size + min(step, longer)) for step in range(min(steps, len(times)))}
+        for start, stop in pairwise([*sorted(starts), np.inf]):
+            yield int(start), self.dataset.during(stop=start), self.dataset.during(start, stop)
 
 
 class Slices:

@@ -20,11 +20,13 @@ class Prefilter(BaseModel, frozen=True, extra="forbid"):
             if not dataset.now:
                 raise InvalidInput("`since` needs events with a timestamp, and these have none")
             start = self.since.replace(tzinfo=self.since.tzinfo or UTC).timestamp()
-            dataset = dataset.where(dataset.histories.events["time"] >= start)
+            dataset = dataset.where(dataset.during(start))
         if self.min_customers > 1:
-            takers = np.bincount(dataset.histories.strengths().columns, minlength=len(dataset.products))
-            dataset = dataset.where((takers >= self.min_customers)[dataset.histories.events["product"]])
-        if not len(dataset.histories.events):
+            count = len(dataset.products)
+            takers = dataset.total(lambda histories: np.bincount(histories.strengths().columns, minlength=count))
+            common = takers >= self.min_customers
+            dataset = dataset.where(dataset.each(lambda histories: common[histories.events["product"]]))
+        if not dataset.event_count:
             raise InvalidInput(
                 "no events are left to train on, once any newest are held back: "
                 "choose an earlier `since` or a lower `min_customers`, or train without tuning"

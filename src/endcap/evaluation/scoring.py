@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from endcap.compute import Array, sparse
+from endcap.compute.blocks import ROOM, Here
 from endcap.compute.kernels import kernel
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
-from endcap.data.splits import Split
+from endcap.data.splits import Cases, Split
 from endcap.errors import InvalidInput
 from endcap.evaluation import groups, metrics, places, statistics
 from endcap.evaluation.results import Evaluation, Scores
@@ -71,21 +72,31 @@ def evaluation(ours: Scored, best_sellers: Scored, k: int) -> Evaluation:
     return Evaluation(k=k, customers=len(ours.customers), scores=next(means), best_sellers=next(means), margin=margin)
 
 
-def _step(model: Model, split: Split, k: int, whole: bool, depth: int) -> tuple[pl.DataFrame, ...]:
-    past, truth = split.past, split.truth
-    contexts = past.latest_contexts(split.customers) if model.head.learns_from_context else ()
-    customers = Customers.of(model.head, past.histories.take(split.customers), model.shapes, contexts)
+def _step(model: Model, split: Split, k: int, whole: bool, depth: int) -> list[pl.DataFrame]:
+    """Each block scores its own customers, unless the model is too large to send: then they come to the model."""
+    cases, takers, population = split.cases(contexts=model.head.learns_from_context), split.takers, split.population
+    if sum(array.nbytes for shape in model.shapes.values() for array in shape.arrays().values()) > ROOM:
+        cases = Here(cases.collect())
+    parts = cases.map(lambda own: len(own.customers) and _scored(model, own, takers, population, k, whole, depth))
+    frames = zip(*filter(None, parts.collect()), strict=True)
+    return [pl.concat(each).sort("customer_id", maintain_order=True) for each in frames]
+
+
+def _scored(
+    model: Model, cases: Cases, takers: Array, population: int, k: int, whole: bool, depth: int
+) -> tuple[pl.DataFrame, ...]:
+    ids, histories, contexts, truth = cases
+    customers = Customers.of(model.head, histories, model.shapes, contexts)
     lists = path.recommend(model, customers, k)
     hit, ranks = _match(lists.products, truth)
     if depth > k:
         _, ranks = _match(path.recommend(model, customers, depth).products, truth)
-    shown = metrics.Shown(lists.products, hit, truth.lengths, split.takers, int((split.taken > 0).sum()))
-    ids = past.customers.names.gather(split.customers)
-    turns = {"customer_id": ids, "history": split.taken[split.customers], "wanted": truth.lengths}
+    shown = metrics.Shown(lists.products, hit, truth.lengths, takers, population)
+    turns = {"customer_id": ids, "history": histories.strengths().lengths.astype(np.int32), "wanted": truth.lengths}
     turns |= {name: metric(shown) for name, metric in metrics.AT_K.items()}
     pairs: dict[str, pl.Series | Array] = {
         "customer_id": ids.gather(sparse.row_of_each(truth.indptr)),
-        "product_id": past.products.names.gather(truth.columns),
+        "product_id": model.head.encoding.products.names.gather(truth.columns),
         "rank": pl.Series(ranks).replace(0, None),
     }
     if whole and (placed := places.of(model, customers, truth)):

@@ -7,14 +7,15 @@ pair has events and 0 otherwise, and the confidence c is 1 + α · weight^dampin
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
-from endcap.compute import Array, simd
+from endcap.compute import Array, routes, simd, sparse
+from endcap.compute.blocks import Blocks
 from endcap.compute.kernels import blocks, in_parallel, serial_blas
+from endcap.compute.routes import Routes
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
 from endcap.models.algorithm import Algorithm
@@ -54,57 +55,102 @@ class Als(Algorithm):
 
     def fit(self, dataset: Dataset, progress: Progress) -> tuple[Source, Factors]:
         confidence = Confidence(now=dataset.now, **self.model_dump())
-        extra = confidence(dataset.histories)
-        ridge = Ridge(strength=self.regularization or self._scaled_shrinkage(extra), count_scaled=self.count_scaled)
-        for done, sides in enumerate(islice(self.sweeps(ridge, extra, len(dataset.products)), self.iterations), 1):
+        extra, count = dataset.each(confidence).keep(), len(dataset.products)
+        strength = self.regularization or self._scaled_shrinkage(extra, count)
+        ridge = Ridge(strength=strength, count_scaled=self.count_scaled)
+        sweeps = self.sweeps(ridge, extra, count)
+        for done in range(self.iterations):
             progress("fitting", done / self.iterations)
-            products = sides[1]
+            _, latest = next(sweeps)
+        products = np.concatenate(latest.collect())
         spectrum = diagonalise(products, self.factors)
         fold_in = FoldIn(confidence=confidence, ridge=ridge, spectrum=tuple(spectrum.tolist()))
         return Source(reason="popular with similar customers", fold_in=fold_in), Factors.of(products)
 
-    def sweeps(self, ridge: Ridge, extra: Sparse, product_count: int) -> Iterator[tuple[Array, Array]]:
-        """The customers' and the products' vectors after each sweep, without end. Both change in place."""
-        by_product = extra.transposed(product_count)
-        start = np.random.default_rng(self.seed).random((product_count, self.factors), np.float32) - 0.5
-        products = simd.padded(start * (by_product.lengths > 0)[:, None] / self.factors**0.5)
-        customers = np.zeros((extra.rows, products.shape[1]), np.float32)
+    def sweeps(self, ridge: Ridge, extra: Blocks[Sparse], width: int) -> Iterator[tuple[Blocks[Array], Blocks[Array]]]:
+        """The customers' and the `width` products' vectors after each sweep, without end. Both change in place."""
+        takers = extra.total(lambda rows: np.bincount(rows.columns, minlength=width))
+        customer_edges = sparse.offsets(np.array(extra.map(lambda rows: rows.rows).collect()))
+        product_edges = routes.balanced_edges(takers, len(extra))
+        by_customer = _Side(extra, product_edges, ridge, self.factors)
+        by_product = _Side(routes.transposed(extra, customer_edges, product_edges), customer_edges, ridge, self.factors)
+        start = np.random.default_rng(self.seed).random((width, self.factors), np.float32) - 0.5
+        start = simd.padded(start * (takers > 0)[:, None] / self.factors**0.5)
+        products, length = extra.spread(routes.cut(start, product_edges)), start.shape[1]
+        customers = extra.map(lambda rows: np.zeros((rows.rows, length), np.float32))
         while True:
-            for rows, free, fixed in ((extra, customers, products), (by_product, products, customers)):
-                spectrum = diagonalise(fixed, self.factors, free)
-                least_squares.solve(rows, fixed, spectrum, ridge(rows), free, _STEPS)
+            customers, products = by_customer.solved(customers, products)
+            products, customers = by_product.solved(products, customers)
             yield customers, products
 
-    def _scaled_shrinkage(self, extra: Sparse) -> float:
+    def _scaled_shrinkage(self, extra: Blocks[Sparse], width: int) -> float:
         """λ drops what is weaker than it, so measure it by the strongest pattern that chance would give.
 
         That is about √(pairs per customer) + √(pairs per product), times the mean confidence.
         """
-        if not len(extra.values):
+        takers, customers, summed = extra.total(
+            lambda rows: (
+                np.bincount(rows.columns, minlength=width),
+                np.count_nonzero(rows.lengths),
+                rows.values.sum(dtype=np.float64),
+            )
+        )
+        if not (pairs := takers.sum()):
             return self.shrinkage
-        counts = (extra.lengths, np.bincount(extra.columns))
-        per_customer, per_product = (len(extra.values) / np.count_nonzero(side) for side in counts)
-        chance = (per_customer**0.5 + per_product**0.5) * (1 + extra.values.mean(dtype=np.float64))
+        per_customer, per_product = pairs / customers, pairs / np.count_nonzero(takers)
+        chance = (per_customer**0.5 + per_product**0.5) * (1 + summed / pairs)
         return float(self.shrinkage * chance / ((per_customer * per_product) ** 0.5 if self.count_scaled else 1))
 
 
-def diagonalise(vectors: Array, factors: int, *others: Array) -> Array:
-    """Rotate `vectors` until YᵀY is diagonal, and return that. `others` turn too, so no dot product changes."""
+class _Side:
+    """The customers or the products. A block of them is sent only those of the other side's vectors that it names."""
+
+    def __init__(self, extra: Blocks[Sparse], other_edges: Array, ridge: Ridge, factors: int) -> None:
+        self._routes = Routes.of(extra.map(lambda rows: rows.columns), other_edges)
+        self._extra, self._ridge, self._factors = self._routes.renumbered(extra), ridge, factors
+
+    def solved(self, free: Blocks[Array], fixed: Blocks[Array]) -> tuple[Blocks[Array], Blocks[Array]]:
+        """This side's vectors improved, and both sides' turned alike, so that no dot product changes by that."""
+        ridge, (spectrum, rotation) = self._ridge, _axes(fixed.total(_gram), self._factors)
+
+        def solve(extra: Sparse, vectors: Array, others: Array) -> Array:
+            least_squares.solve(extra, others, spectrum, ridge(extra), _rotated(vectors, rotation), _STEPS)
+            return vectors
+
+        turned = fixed.map(lambda vectors: _rotated(vectors, rotation))
+        return self._extra.map(solve, free, self._routes.fetch(turned)).keep(), turned
+
+
+def diagonalise(vectors: Array, factors: int) -> Array:
+    """Rotate `vectors` until YᵀY is diagonal, and return that."""
+    spectrum, rotation = _axes(_gram(vectors), factors)
+    _rotated(vectors, rotation)
+    return spectrum
+
+
+def _gram(vectors: Array) -> Array:
     with serial_blas():
         parts = in_parallel(lambda rows: vectors[rows].T @ vectors[rows], blocks(len(vectors), _BLOCK))
-        gram = np.asarray(np.sum(parts, axis=0, dtype=np.float64))
-        spectrum, rotation = np.zeros(len(gram), np.float32), np.eye(len(gram), dtype=np.float32)
+    return np.asarray(np.sum(parts, axis=0, dtype=np.float64))
+
+
+def _axes(gram: Array, factors: int) -> tuple[Array, Array]:
+    """The diagonal that YᵀY can be given, and the rotation that gives it."""
+    spectrum, rotation = np.zeros(len(gram), np.float32), np.eye(len(gram), dtype=np.float32)
+    with serial_blas():
         spectrum[:factors], rotation[:factors, :factors] = np.linalg.eigh(gram[:factors, :factors])
-        for side in (vectors, *others):
-            _rotate(side, rotation)
-    return spectrum.clip(min=0)
+    return spectrum.clip(min=0), rotation
 
 
-def _rotate(vectors: Array, rotation: Array) -> None:
+def _rotated(vectors: Array, rotation: Array) -> Array:
+    """In place."""
+
     def work(rows: slice) -> None:
         turned = vectors[rows] @ rotation
         # A factor that λ is shrinking away would end in subnormal numbers, which are many times slower.
         turned += 1e-12
         np.subtract(turned, 1e-12, out=vectors[rows])
 
-    in_parallel(work, blocks(len(vectors), _BLOCK))
+    with serial_blas():
+        in_parallel(work, blocks(len(vectors), _BLOCK))
+    return vectors

@@ -15,7 +15,7 @@ from endcap.compute import Array
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
 from endcap.errors import InvalidInput
-from endcap.models import pairwise
+from endcap.models import epochs
 from endcap.models.algorithm import Algorithm
 from endcap.models.als import diagonalise
 from endcap.models.pairwise import Plan, Rate
@@ -70,10 +70,10 @@ class Bpr(Algorithm):
     def product_vectors(self, dataset: Dataset, progress: Progress) -> Array:
         return self.descend(dataset, Sparse.empty(len(dataset.products)), Rate(0.0, 0.0), progress).products
 
-    def descend(self, dataset: Dataset, nodes: Sparse, node_rate: Rate, progress: Progress) -> pairwise.Vectors:
-        weights = dataset.histories.strengths(dataset.now, self.half_life_days)
-        capped = np.minimum(weights.values, 1)
-        chances = weights.having(capped * (len(capped) / (capped.sum(dtype=np.float64) or 1)))
+    def descend(self, dataset: Dataset, nodes: Sparse, node_rate: Rate, progress: Progress) -> epochs.Learned:
+        capped = dataset.strengths(self.half_life_days).map(lambda rows: rows.having(np.minimum(rows.values, 1)))
+        pairs, summed = capped.total(lambda rows: (len(rows.values), rows.values.sum(dtype=np.float64)))
+        chances = capped.map(lambda rows: rows.having(rows.values * (pairs / (summed or 1)))).keep()
         plan = Plan(
             self.factors,
             self.iterations,
@@ -84,4 +84,4 @@ class Bpr(Algorithm):
             Rate(self.negative_step, self.negative_regularization),
             node_rate,
         )
-        return pairwise.descend(chances, nodes, plan, progress)
+        return epochs.descend(chances, nodes, plan, progress)

@@ -6,6 +6,7 @@ the term). Similarity is the cosine. An attitude to a topic is a term too, so on
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -13,7 +14,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from endcap.compute import Array, sparse
+from endcap.compute import Array, routes, sparse
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
 from endcap.data.details import Details
@@ -66,7 +67,9 @@ class Content(Neighbourhood):
         progress("fitting", 0.5)
         postings = _strongest(vectors.transposed(int(vectors.columns.max()) + 1), boosts, self.products_per_term)
         measure = Measure(np.ones(count), boosts, np.zeros(count), np.zeros(count))
-        similarities = top_k(vectors, postings, measure, self.neighbours)
+        edges, k = routes.balanced_edges(vectors.lengths, len(dataset.blocks)), self.neighbours
+        runs = dataset.blocks.spread((vectors.part(start, stop), start) for start, stop in pairwise(edges.tolist()))
+        similarities = sparse.stacked(runs.map(lambda run: top_k(run[0], postings, measure, k, run[1])).collect())
         return self.source("like what you chose", dataset), Neighbours.of(similarities)
 
     def _vectors(self, dataset: Dataset) -> Sparse:

@@ -8,15 +8,18 @@ what the cluster then took.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from endcap.compute import Array
+from endcap.compute.blocks import Blocks
 from endcap.compute.sparse import Sparse
-from endcap.data.dataset import Dataset
+from endcap.data.dataset import Block, Dataset
 from endcap.data.histories import DAY
+from endcap.data.notes import Notes
 from endcap.errors import NotReady
 from endcap.models import clusters, listnet
 from endcap.models.trending import WINDOWS, Trending
@@ -30,6 +33,38 @@ if TYPE_CHECKING:
 
 _TRAITS = 256  # the commonest; a value that is nearly unique, such as an address, cannot group visitors anyway
 _STREAM = 500_000
+
+
+class _Seen(NamedTuple):
+    """Which of a block's events have a context, and the row of `contexts` that each of those has."""
+
+    events: Array
+    rows: Array
+    contexts: list[Mapping[str, str]]
+
+    def traits(self) -> Counter[tuple[str, str]]:
+        tally: Counter[tuple[str, str]] = Counter()
+        for context, uses in zip(self.contexts, np.bincount(self.rows), strict=True):
+            tally.update(dict.fromkeys(context.items(), uses))
+        return tally
+
+
+class _Stream(NamedTuple):
+    """Events, as the row of `points` that each one's context is, and their times."""
+
+    points: Array
+    rows: Array
+    times: Array
+
+    def newest(self) -> _Stream:
+        """Enough to find centres from, oldest first."""
+        order = np.argsort(self.times, kind="stable")[-_STREAM:]
+        used, rows = np.unique(self.rows[order], return_inverse=True)
+        return _Stream(self.points[used], rows, self.times[order])
+
+    def joined(self, other: _Stream) -> _Stream:
+        rows = np.r_[self.rows, other.rows + len(self.points)]
+        return _Stream(np.r_[self.points, other.points], rows, np.r_[self.times, other.times]).newest()
 
 
 class _Choices(NamedTuple):
@@ -60,16 +95,16 @@ class Context(Trending):
         reader, choices = self._clustered(dataset)
         count, width = len(reader.centres), len(dataset.products)
         trending = self.model_copy(update={"window_days": self.window(dataset)})
-        window, times = trending.window(dataset) * DAY, dataset.histories.events["time"]
+        window = trending.window(dataset) * DAY
         overall = trending.scores(dataset)
         pool, current = self._features(overall, choices, count, dataset.now, window)
         features, chosen = np.zeros((self.windows, *current.shape)), np.zeros((self.windows, count, len(pool)))
         for index in range(self.windows):
             progress("fitting", index / self.windows)
             start = dataset.now - (index + 1) * window
-            if (past := dataset.where(times <= start)).now:
+            if (past := dataset.where(dataset.during(stop=np.floor(start) + 1))).now:
                 listed, features[index] = self._features(trending.scores(past), choices, count, start, window)
-                chosen[index] = _counts(choices, start, start + window, count, width)[:, listed]
+                chosen[index] = _counts(choices, [start], start + window, count, width)[0][:, listed]
         prior = np.eye(current.shape[-1])[0]
         indptr, shares = np.arange(self.windows + 1) * len(pool), np.zeros((count, len(pool)))
         for cluster in range(count):
@@ -81,39 +116,53 @@ class Context(Trending):
         segments = Sparse.of(np.arange(count).repeat(len(pool)), np.tile(pool, count), lifts, (count, width))
         return Source(reason="trending with visitors like you", reader=reader), Priors.of(overall, segments)
 
-    def _clustered(self, dataset: Dataset) -> tuple[ByCluster, _Choices]:
-        events, contexts = dataset.histories.events, dataset.details.contexts
-        numbers = dataset.details.contexts_of(events["key"])
-        used, rows, uses = np.unique(numbers[numbers >= 0], return_inverse=True, return_counts=True)
-        tally: Counter[tuple[str, str]] = Counter()
-        for number, times_used in zip(used, uses, strict=True):
-            tally.update(dict.fromkeys(contexts[number].items(), times_used))
-        if not tally:
-            raise NotReady('context needs events with a context column, such as {"device": "phone", "region": "NY"}')
-        traits = tuple(sorted(tally, key=lambda trait: (-tally[trait], trait))[:_TRAITS])
-        points = ByCluster(traits=traits).points([contexts[number] for number in used])
-        stream = rows[np.argsort(events["time"][numbers >= 0], kind="stable")]
-        found = clusters.centres(points, stream[points.sum(axis=1)[stream] > 0][-_STREAM:], self.clusters, self.seed)
-        reader = ByCluster(traits=traits, centres=found.round(6).tolist())
-        cluster = np.full(len(events), -1)
-        cluster[numbers >= 0] = reader.clusters(points)[rows]
-        first = np.diff(dataset.histories.owners << 32 | events["product"], prepend=-1) != 0
-        counted = first & (cluster >= 0) & (events["weight"] > 0)
-        return reader, _Choices(cluster[counted], events["product"][counted], events["time"][counted])
+    def _clustered(self, dataset: Dataset) -> tuple[ByCluster, Blocks[_Choices]]:
+        def look_up(block: Block, notes: Notes) -> _Seen:
+            numbers = notes.contexts_of(block.histories.events["key"])
+            used, rows = np.unique(numbers[numbers >= 0], return_inverse=True)
+            return _Seen(numbers >= 0, rows, [notes.contexts[number] for number in used])
 
-    def _features(self, trend: Array, choices: _Choices, count: int, now: float, window: float) -> tuple[Array, Array]:
+        seen = dataset.blocks.map(look_up, dataset.notes).keep()
+        if not (tally := seen.total(_Seen.traits)):
+            raise NotReady('context needs events with a context column, such as {"device": "phone", "region": "NY"}')
+        plain = ByCluster(traits=tuple(sorted(tally, key=lambda trait: (-tally[trait], trait))[:_TRAITS]))
+
+        def newest(own: _Seen, block: Block) -> _Stream:
+            points = plain.points(own.contexts)
+            placed = points.sum(axis=1)[own.rows] > 0
+            return _Stream(points, own.rows[placed], block.histories.events["time"][own.events][placed]).newest()
+
+        stream = seen.map(newest, dataset.blocks).reduce(_Stream.joined)
+        found = clusters.centres(stream.points, stream.rows, self.clusters, self.seed)
+        reader = ByCluster(traits=plain.traits, centres=found.round(6).tolist())
+
+        def choices(own: _Seen, block: Block) -> _Choices:
+            events, cluster = block.histories.events, np.full(len(own.events), -1)
+            cluster[own.events] = reader.clusters(plain.points(own.contexts))[own.rows]
+            first = np.diff(block.histories.owners << 32 | events["product"], prepend=-1) != 0
+            counted = first & (cluster >= 0) & (events["weight"] > 0)
+            return _Choices(cluster[counted], events["product"][counted], events["time"][counted])
+
+        return reader, seen.map(choices, dataset.blocks).keep()
+
+    def _features(
+        self, trend: Array, choices: Blocks[_Choices], count: int, now: float, window: float
+    ) -> tuple[Array, Array]:
         """The candidates, and (clusters, candidates, features): ln trend, then ln(observed / expected) by window."""
         pool = np.argsort(-trend, kind="stable")[: self.candidates]
         columns = [np.tile(np.log(trend[pool] + 1e-9), (count, 1))]
-        for multiple, _ in WINDOWS:
-            counts = _counts(choices, now - window * multiple, now, count, len(trend))
+        for counts in _counts(choices, [now - window * multiple for multiple, _ in WINDOWS], now, count, len(trend)):
             expected = np.outer(counts.sum(axis=1), counts[:, pool].sum(axis=0)) / max(1, counts.sum())
             columns.append(np.log((counts[:, pool] + self.smoothing) / (expected + self.smoothing)))
         return pool, np.stack(columns, axis=-1)
 
 
-def _counts(choices: _Choices, after: float, until: float, count: int, products: int) -> Array:
-    """(clusters, products)."""
-    within = (choices.times > after) & (choices.times <= until)
-    cells = choices.clusters[within] * products + choices.products[within]
-    return np.bincount(cells, minlength=count * products).reshape(count, products)
+def _counts(choices: Blocks[_Choices], afters: list[float], until: float, count: int, products: int) -> list[Array]:
+    """(clusters, products), for the period after each of `afters`."""
+
+    def since(own: _Choices, after: float) -> Array:
+        within = (own.times > after) & (own.times <= until)
+        cells = own.clusters[within] * products + own.products[within]
+        return np.bincount(cells, minlength=count * products).reshape(count, products)
+
+    return choices.total(lambda own: [since(own, after) for after in afters])

@@ -12,11 +12,13 @@ import numpy as np
 from pydantic import Field
 
 from endcap.compute import Array, sparse
+from endcap.compute.blocks import Blocks
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
+from endcap.data.histories import Histories
 from endcap.models import baskets
 from endcap.models.neighbourhood import Neighbourhood
-from endcap.models.similarity import Measure, top_k
+from endcap.models.similarity import Measure, among_baskets
 from endcap.progress import Progress
 from endcap.ranking.model import Source
 from endcap.ranking.neighbours import Neighbours
@@ -54,42 +56,50 @@ class Knn(Neighbourhood):
         left, right = self._baskets(dataset)
         measure = self._measure(left, right, count)
         measure = measure._replace(right_scales=measure.right_scales * self.boosts(dataset))
-        similarities = top_k(left.transposed(count), right, measure, self.neighbours)
+        similarities = among_baskets(left, right, measure, self.neighbours)
         return self.source(_REASONS[self.basket], dataset), Neighbours.of(similarities)
 
-    def _baskets(self, dataset: Dataset) -> tuple[Sparse, Sparse]:
+    def _baskets(self, dataset: Dataset) -> tuple[Blocks[Sparse], Blocks[Sparse]]:
         """(baskets, products) twice: the products that lead, and those that they lead to."""
+        now, count = dataset.now, len(dataset.products)
+
+        def entries(rows: Blocks[Histories]) -> Blocks[Sparse]:
+            return self._entries(rows.map(lambda own: own.strengths(now, self.half_life_days)).keep(), count)
+
         if self.basket == "sequence":
-            visits, owners = baskets.visits(dataset)
-            left = self._entries(visits.strengths(dataset.now, self.half_life_days), len(dataset.products))
-            return left, baskets.following(left, owners, self.reach, len(dataset.products))
-        histories = baskets.orders(dataset) if self.basket == "order" else dataset.histories
-        both = self._entries(histories.strengths(dataset.now, self.half_life_days), len(dataset.products))
+            visits = baskets.visits(dataset)
+            left = entries(visits.map(lambda own: own.histories))
+            return left, left.map(lambda rows, own: baskets.following(rows, own.owners, self.reach, count), visits)
+        both = entries(baskets.orders(dataset) if self.basket == "order" else dataset.each(lambda rows: rows))
         return both, both
 
-    def _entries(self, weights: Sparse, products: int) -> Sparse:
-        if not len(weights.values):
-            return weights
-        sizes = weights.lengths[sparse.row_of_each(weights.indptr)].astype(np.float32)
+    def _entries(self, weights: Blocks[Sparse], products: int) -> Blocks[Sparse]:
         if self.similarity == "bm25":  # a product is a document, and its baskets are its words
-            lengths = weights.column_sums(products)[weights.columns]
-            average = weights.values.sum() / np.count_nonzero(np.bincount(weights.columns))
-            saturated = weights.values * (_K1 + 1) / (weights.values + _K1 * (1 - _B + _B * lengths / average))
-            squares = (saturated * np.log1p(products / sizes)) ** 2
-        else:
-            squares = np.minimum(weights.values, 1)
-        squares = squares * sizes ** np.float32(-self.size_discount)
-        # On average an entry counts as one, so that `shrinkage` means the same under any weighting.
-        return weights.having(np.sqrt(squares / squares.mean(dtype=np.float64)))
+            lengths, summed = weights.total(lambda rows: (rows.column_sums(products), rows.values.sum()))
+            average = summed / max(np.count_nonzero(lengths), np.intp(1))
 
-    def _measure(self, left: Sparse, right: Sparse, products: int) -> Measure:
+        def squared(rows: Sparse) -> Array:
+            sizes = rows.lengths[sparse.row_of_each(rows.indptr)].astype(np.float32)
+            if self.similarity == "bm25":
+                damping = _K1 * (1 - _B + _B * lengths[rows.columns] / average)
+                squares = (rows.values * (_K1 + 1) / (rows.values + damping) * np.log1p(products / sizes)) ** 2
+            else:
+                squares = np.minimum(rows.values, 1)
+            return np.asarray(squares * sizes ** np.float32(-self.size_discount))
+
+        squares = weights.map(squared)
+        total, count = squares.total(lambda values: (values.sum(dtype=np.float64), len(values)))
+        # On average an entry counts as one, so that `shrinkage` means the same under any weighting.
+        return weights.map(lambda rows, values: rows.having(np.sqrt(values / (total / max(count, 1)))), squares)
+
+    def _measure(self, left: Blocks[Sparse], right: Blocks[Sparse], products: int) -> Measure:
         ones, zeros = np.ones(products), np.zeros(products)
         if self.similarity == "bm25":
             return Measure(ones, ones, zeros, zeros, shrinkage=self.shrinkage)
-        counts = [side.having(side.values**2).column_sums(products) for side in (left, right)]
+        counts = left.total(lambda *sides: [side.having(side.values**2).column_sums(products) for side in sides], right)
         if self.similarity == "cosine":
             return Measure(*self._scales(*counts), zeros, zeros, shrinkage=self.shrinkage)
-        total = float(np.maximum(_largest(left), _largest(right)).sum()) or 1.0
+        total = left.total(lambda *sides: float(np.maximum(*map(_largest, sides)).sum()), right) or 1.0
         if self.similarity == "pearson":
             scales = self._scales(*(count * (1 - count / total) for count in counts))
             return Measure(*scales, counts[0], counts[1], total, self.shrinkage)

@@ -4,23 +4,22 @@ A product's vector g is its own plus those of its nodes, such as its categories.
 moves x by η (e (g_i − g_j) − λx), and each vector w in g_i by η (e x − λw), or in g_j by η (−e x − λw). Every η
 falls in a straight line towards zero. Of several products drawn for j, the one that scores highest is used.
 
-Customers are cut into blocks, and each epoch deals the products into as many groups at random. In a round every
-block works on a different group, so no two threads touch one vector and the result does not depend on their timing.
-Nodes belong to no group: each block moves its own copy, and a round ends by averaging the copies.
+Customers are cut into teams, and each epoch deals the products into as many groups at random. In a round every
+team works on a different group, so no two threads touch one vector and the result does not depend on their timing.
+Nodes belong to no group: each team moves its own copy, and a round ends by averaging the copies.
 """
 
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from endcap.compute import Array, simd
+from endcap.compute import Array
 from endcap.compute.kernels import blocks, in_parallel, inline, kernel
 from endcap.compute.simd import LANES, fma, load, prefetch, splat, store, total
 from endcap.compute.sparse import Sparse
-from endcap.progress import Progress
 
-_PAIRS_PER_BLOCK, _PRODUCTS_PER_GROUP, _MOST_BLOCKS = 50_000, 50, 8
 _CHUNK, _AHEAD = 1024, 4
 
 
@@ -46,41 +45,47 @@ class Vectors(NamedTuple):
     nodes: Array
 
 
-def descend(chances: Sparse, nodes: Sparse, plan: Plan, progress: Progress) -> Vectors:
-    """`chances` (customers, products) says how likely an epoch is to visit each pair. `nodes` is (products, nodes).
+@dataclass(frozen=True)
+class Walk:
+    """What a block of customers carries from one epoch to the next."""
 
-    A product that nobody took is never drawn, so its own vector stays zero.
-    """
-    random, taken = np.random.default_rng(plan.seed), np.flatnonzero(np.bincount(chances.columns)).astype(np.int32)
-    sizes = (chances.rows, nodes.rows, nodes.columns.max(initial=-1) + 1)
-    vectors = Vectors(*(simd.padded(np.zeros((size, plan.factors), np.float32)) for size in sizes))
-    vectors.products[taken, : plan.factors] = random.normal(0, 0.3 / plan.factors**0.5, (len(taken), plan.factors))
-    room = min(len(chances.columns) / _PAIRS_PER_BLOCK, len(taken) / _PRODUCTS_PER_GROUP)
-    count = 2 ** int(np.log2(np.clip(room, 1, _MOST_BLOCKS)))  # a power of two shares out evenly among threads
-    edges = np.searchsorted(chances.indptr, np.linspace(0, chances.indptr[-1], count + 1))
-    members = [np.arange(start, stop) for start, stop in pairwise(edges)]
-    group_of = np.zeros(nodes.rows, np.uint8)
+    customers: Array
+    teams: list[Array]
+    random: np.random.Generator
 
-    def play_round(groups: list[Array], turn: int, pace: float) -> None:
-        seeds = random.integers(2**63, size=count, dtype=np.uint64)
+    @classmethod
+    def of(cls, chances: Sparse, teams: int, width: int, random: np.random.Generator) -> Self:
+        edges = np.searchsorted(chances.indptr, np.linspace(0, chances.indptr[-1], teams + 1))
+        members = [np.arange(start, stop) for start, stop in pairwise(edges)]
+        return cls(np.zeros((chances.rows, width), np.float32), members, random)
 
-        def work(part: slice) -> Array:
-            block, own = part.start, vectors._replace(nodes=vectors.nodes.copy())
-            pool = groups[(block + turn) % count]
-            _visit(chances, nodes, own, plan, pace, members[block], group_of, pool, seeds[block])
-            return own.nodes
+    def epoch(
+        self, chances: Sparse, nodes: Sparse, vectors: Vectors, taken: Array, drawn: Array, plan: Plan, pace: float
+    ) -> None:
+        """Move `vectors` in place. `chances` (customers, products) says how likely each pair is to be visited.
 
-        vectors.nodes[:] = sum(in_parallel(work, blocks(count, 1))) / np.float32(count)
-
-    for epoch in range(plan.epochs if len(taken) else 0):
-        progress("fitting", epoch / plan.epochs)
-        groups = np.array_split(random.permutation(taken), count)
-        for group, (products, customers) in enumerate(zip(groups, members, strict=True)):
+        `nodes` is (products, nodes). `taken` lists the products that take part, and `drawn` marks the negatives.
+        """
+        count, group_of = len(self.teams), np.zeros(nodes.rows, np.uint8)
+        groups = np.array_split(self.random.permutation(taken), count)
+        for group, (products, customers) in enumerate(zip(groups, self.teams, strict=True)):
             group_of[products] = group
-            random.shuffle(customers)
+            self.random.shuffle(customers)
+        pools = [products[drawn[products]] for products in groups]
+
+        def play_round(turn: int) -> None:
+            seeds = self.random.integers(2**63, size=count, dtype=np.uint64)
+
+            def work(part: slice) -> Array:
+                team, own = part.start, vectors._replace(nodes=vectors.nodes.copy())
+                if len(pool := pools[(team + turn) % count]):
+                    _visit(chances, nodes, own, plan, pace, self.teams[team], group_of, pool, seeds[team])
+                return own.nodes
+
+            vectors.nodes[:] = sum(in_parallel(work, blocks(count, 1))) / np.float32(count)
+
         for turn in range(count):
-            play_round(groups, turn, 1 - epoch / plan.epochs)
-    return vectors
+            play_round(turn)
 
 
 @kernel
@@ -99,7 +104,7 @@ def _visit(
 
     A sample is a customer, a product that they took, and `plan.draws` that they did not.
     """
-    samples, size = np.empty((_CHUNK + len(pool) + 1, 2 + plan.draws), np.uint32), 0
+    samples, size = np.empty((_CHUNK + len(group_of) + 1, 2 + plan.draws), np.uint32), 0
     took, group = np.zeros(len(group_of), np.bool_), group_of[pool[0]]
     for customer in customers:
         start, stop = chances.indptr[customer], chances.indptr[customer + 1]
@@ -110,7 +115,7 @@ def _visit(
             took[product], samples[np.uint32(size), 1] = True, product
             inside += group_of[product] == group
             size += (group_of[product] == group) & (_below(state, 2**24) < likelihoods[at] * 2**24)
-        size = first if inside == len(pool) else size  # nothing is left to be a negative
+        size = first if inside >= len(pool) else size  # nothing may be left to be a negative
         for at in range(first, size):
             samples[at, 0], drawn = customer, 0
             while drawn < plan.draws:

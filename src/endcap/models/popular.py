@@ -18,7 +18,8 @@ class Popular(Algorithm):
 
 
 def best_sellers(dataset: Dataset) -> Priors:
-    return Priors.of(customer_counts(dataset.histories.strengths(), len(dataset.products)))
+    count = len(dataset.products)
+    return Priors.of(dataset.total(lambda histories: customer_counts(histories.strengths(), count)))
 
 
 def customer_counts(strengths: Sparse, products: int) -> Array:

@@ -16,20 +16,22 @@ _PRIOR_BUYERS, _FIRMNESS = 10, 3.0
 def fit(dataset: Dataset) -> Rhythm:
     if not dataset.span_days:
         return Rhythm.blank()
-    histories, span, count = dataset.histories, max(dataset.span_days, 1.0) * DAY, len(dataset.products)
-    cut = dataset.now - int(_AHEAD * span)
-    then = _measured(histories.where(histories.events["time"] <= cut), cut, span, count)
-    sample = histories.take(np.arange(0, len(histories), 1 + len(histories.events) // _SAMPLE))
-    return _measured(histories, dataset.now, span, count)._replace(weights=_weights(then, sample))
+    now, span, count = dataset.now, max(dataset.span_days, 1.0) * DAY, len(dataset.products)
+    cut, stride = now - int(_AHEAD * span), 1 + dataset.event_count // _SAMPLE
+    then = _measured(dataset.where(dataset.during(stop=cut + 1)), cut, span, count)
+    sample = Histories.stacked(dataset.each(lambda rows: rows.take(np.arange(0, len(rows), stride))).collect())
+    return _measured(dataset, now, span, count)._replace(weights=_weights(then, sample))
 
 
-def _measured(histories: Histories, now: int, span: float, products: int) -> Rhythm:
+def _measured(dataset: Dataset, now: int, span: float, products: int) -> Rhythm:
     """Each product's figures, drawn towards those of the whole shop. One more product has just those."""
-    habits = Habits.of(histories, now, span)
-    buyers, repeats, stretch = (
-        np.bincount(habits.bought.columns, values, products + 1)
-        for values in (None, habits.occasions - 1, habits.stretch)
-    )
+
+    def add_up(histories: Histories) -> list[Array]:
+        habits = Habits.of(histories, now, span)
+        figures = (None, habits.occasions - 1, habits.stretch)
+        return [np.bincount(habits.bought.columns, values, products + 1) for values in figures]
+
+    buyers, repeats, stretch = dataset.total(add_up)
     usual_repeats, usual_gap = (repeats.sum() + 1) / (buyers.sum() + 1), (stretch.sum() + span) / (repeats.sum() + 1)
     loyalty = np.log((repeats + _PRIOR_BUYERS * usual_repeats) / (buyers + _PRIOR_BUYERS))
     gaps = (stretch + _PRIOR_BUYERS * usual_gap) / (repeats + _PRIOR_BUYERS)

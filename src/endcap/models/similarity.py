@@ -4,11 +4,13 @@ It works out d = Σ_b left[i, b] · right[b, j] for one product i at a time, tur
 keeps the K best. So memory grows with products × K, and time with the pairs that share some b.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from endcap.compute import Array, top
+from endcap.compute import Array, routes, sparse, top
+from endcap.compute.blocks import Blocks
 from endcap.compute.kernels import balanced_blocks, in_parallel, inline, kernel
 from endcap.compute.sparse import Sparse, offsets
 from endcap.ranking.links import add_row
@@ -30,14 +32,38 @@ class Measure(NamedTuple):
     likelihood: bool = False
 
 
-def top_k(left: Sparse, right: Sparse, measure: Measure, k: int) -> Sparse:
-    """(products, products), from positive `left` (products, b) and `right` (b, products). The diagonal is empty."""
+def among_baskets(left: Blocks[Sparse], right: Blocks[Sparse], measure: Measure, k: int) -> Sparse:
+    """`top_k`, where both sides are (baskets, products). A block takes a run of products, and is sent their baskets."""
+    width = len(measure.right_scales)
+    if len(left) == 1:
+        return left.map(lambda ours, theirs: top_k(ours.transposed(width), theirs, measure, k), right).collect()[0]
+    costs = left.total(lambda ours, theirs: ours.having(theirs.lengths.repeat(ours.lengths)).column_sums(width), right)
+    runs = list(pairwise(routes.balanced_edges(costs, len(left)).tolist()))
+
+    def send(ours: Sparse, theirs: Sparse) -> list[tuple[Sparse, Sparse]]:
+        leading = (ours.where((ours.columns >= start) & (ours.columns < stop)) for start, stop in runs)
+        return [(part.take(rows := np.flatnonzero(part.lengths)), theirs.take(rows)) for part in leading]
+
+    def compare(messages: list[tuple[Sparse, Sparse]], run: tuple[int, int]) -> Sparse:
+        ours, theirs = map(sparse.stacked, zip(*messages, strict=True))
+        return top_k(ours.transposed(width).part(*run), theirs, measure, k, run[0])
+
+    return sparse.stacked(left.map(send, right).exchange().map(compare, left.spread(runs)).collect())
+
+
+def top_k(left: Sparse, right: Sparse, measure: Measure, k: int, first: int = 0) -> Sparse:
+    """(products, products), from positive `left` (products, b) and `right` (b, products). The diagonal is empty.
+
+    `left` may be just a run of the products that begins at `first`, and then so is the result.
+    """
+    if not left.rows:
+        return left
     measure = Measure._make([*(array.astype(np.float32) for array in measure[:4]), *measure[4:]])
-    k = min(k, left.rows)
+    k = min(k, len(measure.right_scales))
 
     def work(rows: slice) -> tuple[Array, Array, Array]:
         picks = top.empty(rows.stop - rows.start, k)
-        _best_of_rows(left, right, measure, picks, rows.start)
+        _best_of_rows(left, right, measure, picks, rows.start, first)
         # With the product in the upper half, sorting puts each row's columns in order and its padding first.
         found = np.sort(top.products(picks).astype(np.int64) << 32 | picks >> 32 & 0xFFFFFFFF)
         kept = found[found >= 0]
@@ -49,13 +75,13 @@ def top_k(left: Sparse, right: Sparse, measure: Measure, k: int) -> Sparse:
 
 
 @kernel
-def _best_of_rows(left: Sparse, right: Sparse, measure: Measure, picks: Array, first: int) -> None:
+def _best_of_rows(left: Sparse, right: Sparse, measure: Measure, picks: Array, start: int, first: int) -> None:
     products, k = len(measure.right_scales), picks.shape[1]
     sums, touched = np.zeros(products, np.float32), np.empty(products + 1, np.uint32)
     shrinkage, kept = np.float32(measure.shrinkage), np.empty(3 * k, np.int64)
     for row in range(len(picks)):
-        i = first + row
-        count = add_row(right, left, i, sums, touched)
+        i = first + start + row
+        count = add_row(right, left, start + row, sums, touched)
         sums[i] = 0
         share, scale = np.float32(measure.left_counts[i] / measure.total), measure.left_scales[i]
         size, bar = 0, np.float32(1e-30)

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from endcap.compute import Array
 from endcap.compute.sparse import Sparse
+from endcap.compute.tally import Tally
 from endcap.data.dataset import Dataset
 from endcap.data.histories import DAY, Histories
 from endcap.data.ids import Ids
@@ -59,18 +60,19 @@ class Trending(Algorithm):
 
     def scores(self, dataset: Dataset) -> Array:
         """From 0 to 1 for each product."""
-        window = self.window(dataset)
-        counts = popularity(dataset.histories, dataset.now, window, len(dataset.products))
-        published, updated = (self._recency(times, dataset.now, window) for times in _dates(dataset))
+        window, now, count = self.window(dataset), dataset.now, len(dataset.products)
+        measured = dataset.each(lambda rows: (popularity(rows, now, window, count), _first_events(rows, count)))
+        counts, firsts = measured.reduce(lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1])))
+        published, updated = (self._recency(times, now, window) for times in _dates(dataset, firsts))
         scores = counts + (counts + 1) * self.freshness * (published + self.update_share * updated)
         return np.asarray(scores / (scores.max() or 1))
 
     def window(self, dataset: Dataset) -> float:
         if self.window_days:
             return self.window_days
-        times = dataset.histories.events["time"]
-        ages = dataset.now - times[(times > 0) & (times <= dataset.now)]
-        return max(60, float(np.quantile(ages, min(1, max(_NEWEST_SHARE, _NEWEST_EVENTS / len(ages)))))) / DAY
+        times = dataset.times_so_far
+        ages = Tally(dataset.now - times.values[::-1], times.counts[::-1])
+        return max(60, ages.quantile(min(1, max(_NEWEST_SHARE, _NEWEST_EVENTS / len(ages))))) / DAY
 
     def _recency(self, times: Array, now: int, window: float) -> Array:
         """Zero for a time that is unknown or still to come, so that a hold-out learns nothing from later dates."""
@@ -87,10 +89,14 @@ def popularity(histories: Histories, now: int, window_days: float, products: int
     return np.asarray(sum(windows))
 
 
-def _dates(dataset: Dataset) -> tuple[Array, Array]:
+def _first_events(histories: Histories, products: int) -> Array:
+    events, firsts = histories.events, np.full(products, np.iinfo(np.int64).max)
+    np.minimum.at(firsts, np.ascontiguousarray(events["product"]), np.ascontiguousarray(events["time"]))
+    return firsts
+
+
+def _dates(dataset: Dataset, firsts: Array) -> tuple[Array, Array]:
     """When each product was published, which by default is its first event, and when it was updated."""
     dates = dataset.details.catalogue.select(pl.col("published_at", "updated_at").dt.epoch("s").fill_null(0))
     published, updated = (column.to_numpy() for column in dates)
-    events, first = dataset.histories.events, np.full(len(dataset.products), np.iinfo(np.int64).max)
-    np.minimum.at(first, np.ascontiguousarray(events["product"]), np.ascontiguousarray(events["time"]))
-    return np.where(published != 0, published, first), updated
+    return np.where(published != 0, published, firsts), updated

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,5 +74,9 @@ class Customers:
         return Customers(self.head, self.histories.take(rows), vectors, contexts)
 
     def row(self, index: int) -> bytes:
-        """One customer as bucket files and Redis keep them: their vectors, then their history."""
-        return b"".join([*(rows[index].tobytes() for rows in self.vectors.values()), self.histories.row_bytes(index)])
+        return row_of(self.vectors.values(), self.histories, index)
+
+
+def row_of(vectors: Iterable[Array], histories: Histories, index: int) -> bytes:
+    """One customer as bucket files and Redis keep them: their vectors, then their history."""
+    return b"".join([*(rows[index].tobytes() for rows in vectors), histories.row_bytes(index)])

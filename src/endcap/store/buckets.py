@@ -3,26 +3,23 @@
 They carry their own checksums, so that rewriting one leaves the manifest as it is.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from endcap import limits
-from endcap.compute import Array
-from endcap.data.dataset import Dataset
+from endcap.compute import Array, routes
+from endcap.compute.routes import Routes
+from endcap.data.dataset import Block, Dataset
 from endcap.data.ids import hashed
 from endcap.errors import Corrupt
-from endcap.ranking.customers import Customers
+from endcap.ranking.customers import row_of
+from endcap.ranking.factors import Factors
 from endcap.ranking.model import Model
+from endcap.store.location import Location
 
 _EVENTS_PER_BUCKET = 250_000
-
-
-def count_for(dataset: Dataset) -> int:
-    return 1 + int(dataset.histories.indptr[len(dataset.customers)]) // _EVENTS_PER_BUCKET
 
 
 def name(bucket: int) -> str:
@@ -34,18 +31,37 @@ def of(customer_ids: pl.Series, count: int) -> Array:
     return customer_ids.to_frame().select(hashed(pl.first()) % count).to_series().to_numpy()
 
 
-def files(model: Model, dataset: Dataset) -> Iterator[tuple[str, bytes]]:
-    count = count_for(dataset)
-    places = of(dataset.customers.names, count)
-    order = np.argsort(places, kind="stable")
-    for bucket, members in enumerate(np.split(order, np.searchsorted(places[order], np.arange(1, count)))):
-        histories = dataset.histories.take(members).newest(limits.HISTORY_LENGTH)
-        customers = Customers.of(model.head, histories, model.shapes)
-        rows = pa.array(map(customers.row, range(len(members))), pa.large_binary())
-        table = pa.table({"customer_id": dataset.customers.names.gather(members).to_arrow(), "row": rows})
-        content = pa.BufferOutputStream()
-        pq.write_table(table, content, use_dictionary=False, write_statistics=False, write_page_checksum=True)
-        yield name(bucket), content.getvalue().to_pybytes()
+def write(model: Model, dataset: Dataset, folder: Location) -> int:
+    """Each block folds its customers in and writes their buckets, given the vectors that they need. Returns the count.
+
+    That is a multiple of the number of blocks, so that no bucket has customers of two.
+    """
+    blocks, stride = dataset.blocks, len(dataset.blocks)
+    events = blocks.total(lambda block: int(block.histories.indptr[len(block.customers)]))
+    count = stride * (1 + events // (stride * _EVENTS_PER_BUCKET))
+    folds = {label: source.fold_in for label, source in model.head.sources.items() if source.fold_in}
+    edges = routes.balanced_edges(np.ones(len(dataset.products)), stride)
+    ways = Routes.of(dataset.each(lambda histories: histories.events["product"]), edges)
+    fetched = [ways.fetch(blocks.spread(routes.cut(model.shapes[label].arrays()["vectors"], edges))) for label in folds]
+
+    def work(block: Block, number: int, products: Array, *vectors: Array) -> None:
+        places = of(block.customers.names, count)
+        order, own = np.argsort(places, kind="stable"), range(number, count, stride)
+        for bucket, members in zip(own, np.split(order, places[order].searchsorted(own[1:])), strict=True):
+            histories = block.histories.take(members).newest(limits.HISTORY_LENGTH)
+            folded = [fold(histories, Factors(products, v)) for fold, v in zip(folds.values(), vectors, strict=True)]
+            rows = pa.array((row_of(folded, histories, row) for row in range(len(members))), pa.large_binary())
+            ids = block.customers.names.gather(members).to_arrow()
+            folder.write(name(bucket), _content(pa.table({"customer_id": ids, "row": rows})))
+
+    blocks.map(work, blocks.numbers(), ways.wanted, *fetched).collect()
+    return count
+
+
+def _content(rows: pa.Table) -> bytes:
+    content = pa.BufferOutputStream()
+    pq.write_table(rows, content, use_dictionary=False, write_statistics=False, write_page_checksum=True)
+    return bytes(content.getvalue())
 
 
 def table(content: bytes, label: str) -> pa.Table:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
@@ -20,12 +20,11 @@ class Versions:
     def __init__(self, location: Location) -> None:
         self.location = location
 
-    def write(self, manifest: Manifest, fixed: dict[str, bytes], buckets: Iterable[tuple[str, bytes]]) -> Manifest:
-        """The manifest goes last, so a version is whole or absent."""
+    def write(self, manifest: Manifest, fixed: dict[str, bytes]) -> Manifest:
+        """The buckets are there already, and the manifest goes last, so a version is whole or absent."""
         folder = self.location / manifest.version
-        for files in (fixed.items(), buckets):
-            for name, content in files:
-                folder.write(name, content)
+        for name, content in fixed.items():
+            folder.write(name, content)
         checksums = {name: sha256(content).hexdigest() for name, content in fixed.items()}
         signed = manifest.model_copy(update={"checksums": checksums})
         folder.write(MANIFEST, signed.model_dump_json(indent=2).encode(), replace=False)

@@ -94,7 +94,7 @@ class Run:
         settings, (evaluation, rival) = self._study.tune(), self.evaluate()
         model, dataset = self._study.fit(), self._study.dataset
         self._progress("saving", 0)
-        events, tuning = len(dataset.histories.events), self._job.reused
+        events, tuning = dataset.event_count, self._job.reused
         if not tuning and evaluation and (self._study.trials or self._study.settled):
             tuning = Tuning(version=self._job.id, events=events, question=self._job.recipe.question)
         manifest = Manifest(
@@ -104,16 +104,16 @@ class Run:
             settings=settings,
             snapshot=self._job.snapshot,
             events=events,
-            customers=len(dataset.customers),
+            customers=dataset.customer_count,
             products=len(dataset.products),
             evaluation=evaluation,
             rival=rival,
             tuning=tuning,
             recipe=self._job.asked.model_dump(mode="json"),
-            buckets=buckets.count_for(dataset),
+            buckets=buckets.write(model, dataset, self._store.versions.location / self._job.id),
         )
         files = layout.head_files(model.head) | layout.shape_files(model.shapes)
-        return self._store.versions.write(manifest, files, buckets.files(model, dataset))
+        return self._store.versions.write(manifest, files)
 
     def judge(self) -> Verdict:
         if verdict := self._store.versions.verdict(self._job.id):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from endcap.data.ids import Ids
 from endcap.evaluation import groups
 from endcap.evaluation.comparison import BASELINE, Comparison
 
@@ -29,13 +30,14 @@ def chosen(comparison: Comparison) -> list[Example]:
     split, scored = next(iter(comparison.slices.test)), comparison.entries[BASELINE].scored
     turns = scored.turns.filter(step=0).sample(fraction=1, shuffle=True, seed=0)
     turns = turns.with_columns(groups.of(turns["history"])).unique("group", keep="first").sort("history")
+    cases = split.gathered()
     titles = split.past.details.catalogue["product_id", "title"].drop_nulls()
 
     def titled(ids: pl.Series) -> pl.Series:
         return ids.replace(titles["product_id"], titles["title"]).alias("title")
 
     def example(customer: str, history: int, wanted: int) -> Example:
-        events = split.past.histories.take(split.past.customers.find(pl.Series([customer]))).events
+        events = cases.histories.take(Ids(cases.customers).find(pl.Series([customer]))).events
         newest = events["product"][np.argsort(-events["time"], kind="stable")]
         before = split.past.products.names.gather(newest).unique(maintain_order=True).head(_LENGTH)
         after = scored.pairs.filter(step=0, customer_id=customer)["product_id"].head(_LENGTH)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from endcap.compute import Array
-from endcap.data.dataset import Dataset
+from endcap.data.dataset import Block, Dataset
 from endcap.data.histories import DAY
 from endcap.data.holdout import Slices
 from endcap.data.prefilter import Prefilter
@@ -39,27 +39,36 @@ def timeline(parts: Mapping[str, Dataset]) -> tuple[Array, dict[str, Array]] | N
         return None
     end = max(part.now for part in parts.values())
     edges = np.linspace(training.now - training.span_days * DAY, end, _BINS + 1)
-    counts = {name: np.histogram(part.histories.events["time"], edges)[0] for name, part in parts.items()}
+    counts = {
+        name: np.histogram(part.times.values, edges, weights=part.times.counts)[0] for name, part in parts.items()
+    }
     return edges.astype("datetime64[s]"), counts
 
 
 def by_group(dataset: Dataset) -> tuple[Array, Array]:
     """The pairs of a customer and a product that each group of customers accounts for, and each of products."""
-    pairs = dataset.histories.strengths()
-    customers, products = (
-        np.bincount(groups.index(counts), counts, len(groups.NAMES))
-        for counts in (pairs.lengths, np.bincount(pairs.columns))
+    width = len(dataset.products)
+    by_customer, takers = dataset.strengths().total(
+        lambda pairs: (_by_group(pairs.lengths), np.bincount(pairs.columns, minlength=width))
     )
-    return customers, products
+    return by_customer, _by_group(takers)
+
+
+def _by_group(counts: Array) -> Array:
+    return np.bincount(groups.index(counts), counts, len(groups.NAMES))
 
 
 def _described(dataset: Dataset) -> dict[str, Any]:
-    events = dataset.histories.events
-    times = events["time"][events["time"] != 0]
-    period = np.array([times.min(), times.max()] if len(times) else [], "datetime64[s]")
+    def count(block: Block) -> tuple[int, Array]:
+        active = np.count_nonzero(np.diff(block.histories.indptr)[: len(block.customers)])
+        return int(active), np.bincount(block.histories.events["product"], minlength=width)
+
+    width, times = len(dataset.products), dataset.times.values[dataset.times.values != 0]
+    customers, events = dataset.blocks.total(count)
+    period = np.array(times[[0, -1]] if len(times) else [], "datetime64[s]")
     return {
-        "events": len(events),
-        "customers": int(np.count_nonzero(np.diff(dataset.histories.indptr)[: len(dataset.customers)])),
-        "products": int(np.count_nonzero(np.bincount(events["product"]))),
+        "events": dataset.event_count,
+        "customers": customers,
+        "products": int(np.count_nonzero(events)),
         "period": " to ".join(np.datetime_as_string(period, "m")).replace("T", " "),
     }

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from pydantic import Field, field_validator
 
 from endcap.data.dataset import Dataset
 from endcap.data.details import Details
-from endcap.data.histories import Histories
 from endcap.data.splits import Split
 from endcap.errors import NotReady
 from endcap.models import text
@@ -36,7 +35,7 @@ class Moment(NamedTuple):
         return Lessons.of(split, self.parts, self.traits, depth, window)
 
 
-_gathered: WeakKeyDictionary[Details, tuple[Histories, Hybrid, Moment, Lessons]] = WeakKeyDictionary()
+_gathered: WeakKeyDictionary[Details, tuple[ref[Dataset], Hybrid, Moment, Lessons]] = WeakKeyDictionary()
 """What `settle` worked out, for the fit on the same events that follows it."""
 
 
@@ -69,7 +68,7 @@ class Hybrid(Learner):
         if self.blend and (self.trees or self.blend not in _WITH_TREES):
             return {}
         now, lessons = self.gather(dataset, span(progress, 0, 0.7))
-        _gathered[dataset.details] = (dataset.histories, self._gathering, now, lessons)
+        _gathered[dataset.details] = (ref(dataset), self._gathering, now, lessons)
         overlap = self._plan(dataset).overlap
         blend, trees = blends.choose(lessons, now.names, overlap, self.trees, self.seed, span(progress, 0.7, 1))
         blend = self.blend or blend
@@ -82,7 +81,7 @@ class Hybrid(Learner):
         if self.blend == blends.FIXED:
             now = self._moment(dataset, self._plan(dataset), progress)
             return self.ranked(dataset, now, Lessons.none(len(now.names)), progress)
-        if kept and kept[0] is dataset.histories and kept[1] == self._gathering:
+        if kept and kept[0]() is dataset and kept[1] == self._gathering:
             return self.ranked(dataset, *kept[2:], progress)
         return self.ranked(dataset, *self.gather(dataset, span(progress, 0, 0.7)), span(progress, 0.7, 1))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from endcap.compute import Array, sparse
+from endcap.data.ids import Ids
 from endcap.data.splits import Split
 from endcap.models import listnet
 from endcap.models.algorithm import Parts
@@ -34,23 +35,22 @@ class Lessons:
     windows: Array
     """Each list's window."""
     customers: Array
-    """Each list's customer."""
+    """A hash of each list's customer."""
 
     @classmethod
     def of(cls, split: Split, parts: Parts, traits: Traits, depth: int, window: int) -> Lessons:
         """From sources and traits that know only `split.past`. A list in which nothing was taken teaches nothing."""
-        past, head = split.past, Head.bare(split.past.encoding, parts.sources, best_sellers(split.past))
-        histories = past.histories.take(split.customers)
-        contexts = past.latest_contexts(split.customers) if head.learns_from_context else ()
+        head = Head.bare(split.past.encoding, parts.sources, best_sellers(split.past))
+        ids, histories, contexts, truth = split.gathered(contexts=head.learns_from_context)
         contexts = [context if row % 2 else {} for row, context in enumerate(contexts)]  # many requests have none
         queries = Customers.of(head, histories, parts.shapes, contexts).queries
         pool = path.search(parts.shapes, queries, histories.owned, depth, depth).pool
         assert pool
         rows = sparse.row_of_each(pool.indptr)
-        taken = np.isin(rows << 32 | pool.products, sparse.row_of_each(split.truth.indptr) << 32 | split.truth.columns)
-        ideals = np.cumsum(_DISCOUNTS)[np.minimum(split.truth.lengths, K) - 1]
+        taken = np.isin(rows << 32 | pool.products, sparse.row_of_each(truth.indptr) << 32 | truth.columns)
+        ideals = np.cumsum(_DISCOUNTS)[np.minimum(truth.lengths, K) - 1]
         gains, windows = (taken / ideals[rows]).astype(np.float32), np.full(len(histories), window)
-        whole = cls(pool.indptr, features.of(traits, histories, pool), gains, windows, split.customers)
+        whole = cls(pool.indptr, features.of(traits, histories, pool), gains, windows, Ids(ids).hashes)
         return whole.lists(whole.worth > 0)
 
     @classmethod

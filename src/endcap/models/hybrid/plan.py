@@ -29,7 +29,7 @@ class Plan:
     @classmethod
     def of(cls, dataset: Dataset, seconds: float | None, horizon: float) -> Self:
         """Costs are in seconds on two cores. `train` goes through the windows twice, and trains three rankers."""
-        events, rows = len(dataset.histories.events), len(dataset.histories)
+        events, rows = dataset.event_count, dataset.total(len)
         seconds = seconds or default_seconds(events)
         dense = int(np.clip(350 * seconds ** (1 / 3), 300, 4_000))
         factors = 128 if 1e-6 * (events + 10 * rows) < seconds / 60 else 48
@@ -41,14 +41,16 @@ class Plan:
 
     def splits(self, dataset: Dataset, horizon: float) -> Iterator[tuple[int, Split]]:
         """Newest first, by number. The first few end early, at now."""
-        held = [np.zeros(len(dataset.histories.events), bool)]
+        held, counts = [dataset.during(np.inf)], [0]
         for number in range(self.windows):
             share = horizon * (number + 1) / self.overlap
             held = [*held[-self.overlap :], splits.by_time(dataset, min(share, 1))]
-            if held[-1].all():
+            counts.append(int(held[-1].total(np.count_nonzero)))
+            if counts[-1] == dataset.event_count:
                 return
-            if (held[-1] != held[-2]).any():
-                split = Split.of(dataset, ~held[-1], held[-1] & ~held[0])
+            if counts[-1] != counts[-2]:
+                future = held[-1].map(lambda since, later: since & ~later, held[0])
+                split = Split.of(dataset, held[-1].map(np.logical_not), future)
                 if len(split.customers):
                     yield number, split.sampled(self.customers)
 

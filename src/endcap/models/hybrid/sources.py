@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from endcap.compute import Array
+from endcap.compute.blocks import Blocks
 from endcap.compute.kernels import serial_blas
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
@@ -46,17 +48,17 @@ class Rising(Algorithm):
     half_life: float
 
     def fit(self, dataset: Dataset, progress: Progress) -> tuple[Source, Priors]:
-        counts = Takes.of(dataset, first=True).counts(self.half_life, len(dataset.products))
+        width = len(dataset.products)
+        counts = Takes.of(dataset, first=True).total(lambda takes: takes.counts(self.half_life, width))
         return Source(reason="trending"), Priors.of(counts / (counts.max() or 1))
 
 
 class Lately(Knn):
     """From all that a customer ever took to what they took lately, so an old purchase leads to this week's."""
 
-    def _baskets(self, dataset: Dataset) -> tuple[Sparse, Sparse]:
-        histories, count = dataset.histories, len(dataset.products)
-        recent = histories.strengths(dataset.now, self.half_life_days)
-        return self._entries(histories.strengths(), count), self._entries(recent.where(recent.values > 0.02), count)
+    def _baskets(self, dataset: Dataset) -> tuple[Blocks[Sparse], Blocks[Sparse]]:
+        recent = dataset.strengths(self.half_life_days).map(lambda rows: rows.where(rows.values > 0.02))
+        return self._entries(dataset.strengths(), len(dataset.products)), self._entries(recent, len(dataset.products))
 
 
 class Ease(Neighbourhood):
@@ -69,10 +71,15 @@ class Ease(Neighbourhood):
     half_life_days: float | None = None
 
     def fit(self, dataset: Dataset, progress: Progress) -> tuple[Source, Neighbours]:
-        count, weights = len(dataset.products), dataset.histories.strengths(dataset.now, self.half_life_days)
-        chosen = np.sort(np.argsort(-customer_counts(weights, count), kind="stable")[: self.products])
-        taken = weights.having(np.sqrt(np.minimum(weights.values, 1))).to_scipy(count)[:, chosen]
-        gram = (taken.T @ taken).toarray()
+        count, weights = len(dataset.products), dataset.strengths(self.half_life_days)
+        takers = weights.total(lambda rows: customer_counts(rows, count))
+        chosen = np.sort(np.argsort(-takers, kind="stable")[: self.products])
+
+        def together(rows: Sparse) -> Array:
+            taken = rows.having(np.sqrt(np.minimum(rows.values, 1))).to_scipy(count)[:, chosen]
+            return np.asarray((taken.T @ taken).toarray())
+
+        gram = weights.total(together)
         gram[np.diag_indices_from(gram)] += 20 + 5 * gram.diagonal().mean()
         with serial_blas():
             inverse = np.linalg.inv(gram)

@@ -1,12 +1,14 @@
 """What the ranker is told of each product: how it sells, how old it is, and what the catalogue says of it."""
 
 from itertools import pairwise
+from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
 from endcap.compute import Array, sparse
+from endcap.compute.blocks import added
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
 from endcap.data.details import Details
@@ -22,20 +24,51 @@ _TITLE_LENGTH = 60
 _described: WeakKeyDictionary[Details, dict[str, tuple[Sparse, Array, list[str]]]] = WeakKeyDictionary()
 
 
+class _Sales(NamedTuple):
+    """All that the traits need of the events."""
+
+    sums: dict[str, Any]
+    oldest: Array
+    newest: Array
+    """The ages of each product's first and last take."""
+
+    @classmethod
+    def of(cls, firsts: Takes, every: Takes, *, count: int, timed: bool) -> Self:
+        activity = np.log1p(np.bincount(firsts.owners))[firsts.owners] * firsts.weights
+        sums = {"takers": firsts.counts(np.inf, count), "events": every.counts(np.inf, count)}
+        sums |= {"activity": np.bincount(firsts.products, activity, count), "all activity": activity.sum()}
+        oldest, newest = np.zeros(count, np.float32), np.ones(count, np.float32)
+        if not timed:
+            return cls(sums, oldest, newest)
+        np.maximum.at(oldest, firsts.products, firsts.ages)
+        np.minimum.at(newest, every.products, every.ages)
+        sums |= {f"takers {half_life}": firsts.counts(half_life, count) for half_life in HALF_LIVES}
+        sums |= {f"events {half_life}": every.counts(half_life, count) for half_life in HALF_LIVES[1:4]}
+        for half_life in HALF_LIVES[:2]:
+            busy = np.bincount(firsts.owners, firsts.faded(half_life))
+            sums[f"having {half_life}"] = np.bincount(firsts.products, busy[firsts.owners], count)
+            sums[f"busy {half_life}"] = busy.sum()
+        return cls(sums | {"firsts": len(firsts.ages)}, oldest, newest)
+
+    def joined(self, other: Self) -> Self:
+        oldest, newest = np.maximum(self.oldest, other.oldest), np.minimum(self.newest, other.newest)
+        return type(self)(added(self.sums, other.sums), oldest, newest)
+
+
 def of(dataset: Dataset, horizon_days: float, language: str) -> tuple[Traits, list[str], list[str]]:
     """With the names of the columns of its table, and of its fields."""
-    count, firsts = len(dataset.products), Takes.of(dataset, first=True)
-    takers = firsts.counts(np.inf, count)
-    activity = np.log1p(np.bincount(firsts.owners))[firsts.owners] * firsts.weights
-    usual = activity.sum() / (takers.sum() or 1)
-    every = Takes.of(dataset, first=False)
+    count, timed = len(dataset.products), bool(horizon_days)
+    firsts, every = Takes.of(dataset, first=True), Takes.of(dataset, first=False)
+    sales = firsts.map(lambda *takes: _Sales.of(*takes, count=count, timed=timed), every).reduce(_Sales.joined)
+    sums = sales.sums
+    takers, usual = sums["takers"], sums["all activity"] / (sums["takers"].sum() or 1)
     columns = {
         "takers": np.log(takers + 0.5),
-        "takers' activity": (np.bincount(firsts.products, activity, count) + usual) / (takers + 1) - usual,
-        "repeats": np.log((every.counts(np.inf, count) + 1) / (takers + 1)),
+        "takers' activity": (sums["activity"] + usual) / (takers + 1) - usual,
+        "repeats": np.log((sums["events"] + 1) / (takers + 1)),
     }
-    if horizon_days:
-        columns |= _trends(firsts, every, count)
+    if timed:
+        columns |= _trends(sales)
     prices = dataset.details.catalogue.select(pl.when(pl.col("price") > 0).then(pl.col("price").log())).to_series()
     if prices.count():
         columns["price"] = prices.fill_null(prices.median()).to_numpy()
@@ -54,12 +87,10 @@ def labels(dataset: Dataset) -> pl.DataFrame:
     return dataset.details.catalogue.select(title=pl.coalesce(short, title, "product_id"), category=category).rechunk()
 
 
-def _trends(firsts: Takes, every: Takes, count: int) -> dict[str, Array]:
-    oldest, newest = np.zeros(count, np.float32), np.ones(count, np.float32)
-    np.maximum.at(oldest, firsts.products, firsts.ages)
-    np.minimum.at(newest, every.products, every.ages)
-    tick = 10 / (len(firsts.ages) + 1)
-    recent = {half_life: firsts.counts(half_life, count) for half_life in HALF_LIVES}
+def _trends(sales: _Sales) -> dict[str, Array]:
+    sums, oldest, newest = sales
+    tick = 10 / (sums["firsts"] + 1)
+    recent = {half_life: sums[f"takers {half_life}"] for half_life in HALF_LIVES}
     columns = {f"takers {half_life}": np.log(counts + 0.1) for half_life, counts in recent.items()}
     for longer, shorter in pairwise(HALF_LIVES[:-1]):
         columns[f"trend {shorter}"] = np.log((recent[shorter] + 0.5) / (recent[longer] * shorter / longer + 0.5))
@@ -67,11 +98,10 @@ def _trends(firsts: Takes, every: Takes, count: int) -> dict[str, Array]:
         # A product that arrived lately has had only part of the time in which to be taken.
         exposure = 1.05 - np.exp2(-oldest / half_life)
         columns[f"pace {half_life}"] = np.log(recent[half_life] / exposure + 0.1)
-        columns[f"events {half_life}"] = np.log(every.counts(half_life, count) + 0.1)
+        columns[f"events {half_life}"] = np.log(sums[f"events {half_life}"] + 0.1)
     for half_life in HALF_LIVES[:2]:
         # Only those who lack a product can take it anew, and the busiest customers have the best sellers already.
-        busy = np.bincount(firsts.owners, firsts.faded(half_life))
-        having = np.bincount(firsts.products, busy[firsts.owners], count) / (busy.sum() or 1)
+        having = sums[f"having {half_life}"] / (sums[f"busy {half_life}"] or 1)
         columns[f"room {half_life}"] = np.log(1.02 - having)
     return columns | {"age": np.log(oldest + tick), "lull": np.log(newest + tick)}
 
