@@ -2,21 +2,29 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
 
 import grpc
 
 from endcap import defaults
+from endcap.errors import EndcapError, Unavailable
+from endcap.online import retraining
 from endcap.runtime import channels, reports
 from endcap.runtime.jobs import ENDED
+from endcap.runtime.logs import log
 from endcap.runtime.recipes import recipe_of
+from endcap.runtime.server import Loop, every
 from endcap.runtime.settings import Settings
 from endcap.runtime.worker import Worker
 from endcap.training.job import Job
 from endcap.v1 import trainer_pb2 as pb
+from endcap.v1.model_pb2 import Recipe
 from endcap.v1.parameters_pb2 import DescribeRequest
 from endcap.v1.parameters_pb2_grpc import ParameterServiceStub
+from endcap_trainer.beat import TICK, Beat
 
 _FLIP_SECONDS = 60
 
@@ -29,7 +37,7 @@ class Trainer(Worker):
 
     def SubmitJob(self, request: pb.SubmitJobRequest) -> pb.SubmitJobResponse:
         job = Job.new(self.store, recipe_of(request.recipe, self.settings), request.alias or defaults.ALIAS)
-        self.jobs.submit(job)
+        self.submit(job)
         return pb.SubmitJobResponse(job=self._describe(job.id))
 
     async def WatchJob(self, request: pb.WatchJobRequest) -> AsyncIterator[pb.WatchJobResponse]:
@@ -44,6 +52,37 @@ class Trainer(Worker):
     def CancelJob(self, request: pb.CancelJobRequest) -> pb.CancelJobResponse:
         self.jobs.update(request.job_id, pb.JOB_STATE_CANCELLED)
         return pb.CancelJobResponse(job=self._describe(request.job_id))
+
+    def submit(self, job: Job) -> None:
+        self.jobs.submit(job)
+        self.store.runs.record(job.report("running"))
+
+    def loops(self, port: int) -> list[Loop]:
+        return [every(min(1, self.settings.check_seconds), self._beat)] if self.settings.retraining else []
+
+    def tasks(self) -> dict[str, Callable[..., None]]:
+        return super().tasks() | {TICK: self._tick}
+
+    @cached_property
+    def _clock(self) -> Beat:
+        return Beat(self.jobs, self.settings.check_seconds)
+
+    def _beat(self) -> None:
+        self._clock.beat()
+
+    def _tick(self) -> None:
+        with suppress(Unavailable):  # the beat logs that Redis is down
+            self._clock.alone(self._retrain)
+
+    def _retrain(self) -> None:
+        store, usual = self.store, recipe_of(Recipe(), self.settings)
+        for alias, plan in self.settings.retraining.items():
+            try:
+                if cause := retraining.due(store, alias, plan, self.settings.online, datetime.now(UTC)):
+                    self.submit(job := Job.new(store, retraining.recipe(store, alias, plan, usual), alias, cause))
+                    log.info("retraining", alias=alias, cause=cause, job=job.id)
+            except EndcapError as error:
+                log.error("cannot retrain", alias=alias, cause=str(error))
 
     def _describe(self, job_id: str) -> pb.Job:
         job = self.jobs.get(job_id)

@@ -82,8 +82,9 @@ def init() -> None:
     from endcap.runtime.settings import Settings, settings_file
 
     lines = ["# Endcap's settings. An environment variable such as ENDCAP_REDIS_URL overrides the one of its name."]
+    usual = Settings.model_construct().model_dump(mode="json", exclude_none=True)
     for name, field in Settings.model_fields.items():
-        lines += ["", f"# {field.description}", f"# {name} = {_toml(field.default)}"]
+        lines += ["", f"# {field.description}", f"# {name} = {_toml(usual[name])}"]
     try:
         with settings_file().open("x", encoding="utf-8") as file:
             file.write("\n".join(lines) + "\n")

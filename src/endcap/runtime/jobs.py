@@ -5,10 +5,12 @@ from typing import Any
 
 from celery import Celery
 from kombu.exceptions import OperationalError
+from redis.lock import Lock
 
 from endcap.errors import NotFound, Unavailable
 from endcap.runtime.broker import Broker
 from endcap.runtime.settings import Settings
+from endcap.runtime.turns import Turns
 from endcap.store import live
 from endcap.training.job import Job
 from endcap.v1 import trainer_pb2 as pb
@@ -35,6 +37,7 @@ class Jobs:
         self._keys, self._client = live.Keys(settings.tenant), live.connect(settings.broker)
         self._update = self._client.register_script(_UPDATE)
         self.celery = Celery("endcap", broker=broker.url, set_as_current=False)
+        self.turns = Turns(self._client, self._keys, settings.redelivery_seconds, self.unfinished)
         self.celery.conf.update(
             task_acks_late=True,
             task_reject_on_worker_lost=True,
@@ -48,6 +51,8 @@ class Jobs:
                 **broker.options,
                 "global_keyprefix": self._keys.named("celery:"),
                 "visibility_timeout": settings.redelivery_seconds,
+                "unacked_restore_interval": settings.redelivery_seconds / 4,
+                "unacked_restore_throttle": 1,
             },
         )
 
@@ -78,6 +83,12 @@ class Jobs:
             error=error,
         )
 
+    def unfinished(self, job_id: str) -> bool:
+        try:
+            return self.get(job_id).state not in ENDED
+        except NotFound:
+            return False
+
     def update(self, job_id: str, state: int, fields: Mapping[str, str | float] = {}) -> bool:
         """False if it is too late for that."""
         with live.reachable():
@@ -87,6 +98,9 @@ class Jobs:
         with live.reachable():
             count: Any = self._client.hincrby(self._key(job_id), counter, change)
         return int(count)
+
+    def lock(self, name: str, seconds: float) -> Lock:
+        return Lock(self._client, self._keys.named(name), seconds, blocking=False, thread_local=False)
 
     def _key(self, job_id: str) -> str:
         return self._keys.named(f"job:{job_id}")

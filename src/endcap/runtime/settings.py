@@ -17,6 +17,7 @@ from pydantic_settings import (
 
 from endcap import defaults, limits
 from endcap.errors import InvalidInput, NotFound, validating
+from endcap.online.settings import Online, Retraining
 from endcap.store.redis_url import RedisUrl
 
 _COMMON = r"_.*|data|tenants?|threads|(redis|broker|allow|tls|keys|require)_.*|.*host|param_server|log_level"
@@ -71,6 +72,12 @@ class Settings(BaseSettings):
     weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = Field(
         defaults.WEIGHTS, description="What each type of event counts in training. Any other type counts as a view."
     )
+
+    check_seconds: float = Field(60.0, ge=0.1, description="How often quality is measured and retraining considered.")
+    retraining: dict[Annotated[str, Field(pattern=limits.NAME)], Retraining] = Field(
+        {}, description='When to train each alias again, as in { main = { schedule = "0 3 * * *" } }.'
+    )
+    online: Online = Field(Online(), description="The log of served lists, and the live hit rate.")
 
     @property
     def broker(self) -> str:

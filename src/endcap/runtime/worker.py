@@ -3,29 +3,34 @@
 import asyncio
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from celery.exceptions import Reject
 from celery.worker import state as celery_state
 from kombu.asynchronous import set_event_loop
-from prometheus_client import Histogram
+from prometheus_client import Counter, Histogram
 
-from endcap.errors import Cancelled, EndcapError, NotReady, Unavailable
+from endcap.errors import Cancelled, EndcapError, NotFound, NotReady, Unavailable
 from endcap.runtime import logs
 from endcap.runtime.jobs import STEPS, TASK, Jobs
 from endcap.runtime.logs import log
 from endcap.runtime.server import Service
 from endcap.runtime.settings import NO_REDIS, Settings
+from endcap.store.runs import Outcome
 from endcap.store.store import Store
 from endcap.training.job import Job, Run
 from endcap.v1 import trainer_pb2 as pb
 
 _ATTEMPTS = 4  # steps that begin and never end, as when a worker runs out of memory
 _OUTAGES = 60  # a second apart
+_WAIT_SECONDS = 0.2
 _SECONDS = Histogram(
     "endcap_job_step_seconds", "Time spent on steps of jobs.", ["step"], buckets=[4**n for n in range(8)]
 )
+_JOBS = Counter("endcap_jobs", "Jobs that have ended.", ["tenant", "cause", "outcome"])
 
 
 class Worker(Service):
@@ -36,7 +41,8 @@ class Worker(Service):
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         if settings.broker:
-            self.jobs.celery.task(name=TASK, shared=False)(self._take)
+            for name, task in self.tasks().items():
+                self.jobs.celery.task(name=name, shared=False)(task)
             set_event_loop(None)  # or this worker would share the loop of another tenant's
             controller = self.jobs.celery.WorkController(
                 pool="solo", queues=[queue], without_heartbeat=True, without_mingle=True, without_gossip=True
@@ -49,6 +55,9 @@ class Worker(Service):
         if not self.settings.broker:
             raise NotReady(f"jobs are off: train with --data, or {NO_REDIS}")
         return Jobs(self.settings)
+
+    def tasks(self) -> dict[str, Callable[..., None]]:
+        return {TASK: self._take}
 
     def published(self, job: Job) -> None:
         """Called when a job has promoted its version, before it counts as done."""
@@ -69,10 +78,18 @@ class Worker(Service):
         controller.start()
 
     def _take(self, description: str, step: str) -> None:
-        job = Job.model_validate_json(description)
+        job, turns = Job.model_validate_json(description), self.jobs.turns
         try:
-            if self.jobs.update(job.id, pb.JOB_STATE_RUNNING):
-                self._attempt(job, step)
+            if turns.done(job.id, step):
+                return
+            if not self.jobs.unfinished(job.id):
+                self._cancelled(job)
+            elif turns.claim(job.id, step):
+                with turns.working(job.id, step):
+                    self._attempt(job, step)
+            else:  # to the back of the queue, since the step that it waits for may be behind it
+                time.sleep(_WAIT_SECONDS)
+                self.jobs.enqueue(job, step)
         except Unavailable as error:
             log.warning("will retry", job=job.id, step=step, cause=str(error))
             time.sleep(1)
@@ -80,16 +97,18 @@ class Worker(Service):
 
     def _attempt(self, job: Job, step: str) -> None:
         try:
+            if not self.jobs.update(job.id, pb.JOB_STATE_RUNNING):
+                raise Cancelled
             if self.jobs.count(job.id, "unfinished", +1) > _ATTEMPTS:
                 raise EndcapError(f"{step} was cut short {_ATTEMPTS} times: check the {STEPS[step]}'s log and memory")
             self._run(job, step)
         except Cancelled:
-            log.info("cancelled", job=job.id)
+            self._cancelled(job)
         except Unavailable as error:
             self.jobs.count(job.id, "unfinished", -1)
             if self.jobs.count(job.id, "outages", +1) <= _OUTAGES:
                 raise
-            self.jobs.update(job.id, pb.JOB_STATE_FAILED, {"error": str(error)})
+            self._failed(job, str(error))
         except Reject:
             self.jobs.count(job.id, "unfinished", -1)
             raise
@@ -97,7 +116,7 @@ class Worker(Service):
             expected = isinstance(error, EndcapError)
             log.error("a job failed", job=job.id, step=step, cause=logs.cause(error), exc_info=not expected)
             cause = str(error) if expected else f"an internal error: see the {STEPS[step]}'s log"
-            self.jobs.update(job.id, pb.JOB_STATE_FAILED, {"error": cause})
+            self._failed(job, cause)
         else:
             self.jobs.count(job.id, "unfinished", -1)
 
@@ -118,3 +137,20 @@ class Worker(Service):
         if outcome == "published":
             self.published(job)
         self.jobs.update(job.id, pb.JOB_STATE_SUCCEEDED, {"activity": "", "done": 1})
+        _JOBS.labels(self.settings.tenant, job.cause, outcome).inc()
+
+    def _failed(self, job: Job, error: str) -> None:
+        self._report(job, "failed", error)
+        self.jobs.update(job.id, pb.JOB_STATE_FAILED, {"error": error})
+
+    def _cancelled(self, job: Job) -> None:
+        """Unless it has ended in another way."""
+        with suppress(NotFound):
+            if self.jobs.get(job.id).state == pb.JOB_STATE_CANCELLED:
+                log.info("cancelled", job=job.id)
+                self._report(job, "cancelled")
+
+    def _report(self, job: Job, outcome: Outcome, error: str = "") -> None:
+        _JOBS.labels(self.settings.tenant, job.cause, outcome).inc()
+        with suppress(Unavailable):  # it may be the store that failed the job
+            self.store.runs.record(job.report(outcome, error=error))

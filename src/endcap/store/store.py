@@ -14,6 +14,7 @@ from endcap.store.location import Location
 from endcap.store.manifest import Manifest
 from endcap.store.promotions import Promotion, Promotions
 from endcap.store.runs import Runs
+from endcap.store.served import Served
 from endcap.store.versions import Versions
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Store:
         self.versions = Versions(self._root / "models")
         self.promotions = Promotions(self._root / "promotions")
         self.runs = Runs(self._root / "runs")
+        self.served = Served(self._root / "served")
         self.work = self._root / "work"
         """The results of finished training steps."""
 
