@@ -42,7 +42,7 @@ class Worker(Service):
         self._thread: threading.Thread | None = None
         if settings.broker:
             for name, task in self.tasks().items():
-                self.jobs.celery.task(name=name, shared=False)(task)
+                self.jobs.celery.task(name=name, shared=False, typing=False)(task)
             set_event_loop(None)  # or this worker would share the loop of another tenant's
             controller = self.jobs.celery.WorkController(
                 pool="solo", queues=[queue], without_heartbeat=True, without_mingle=True, without_gossip=True
