@@ -32,7 +32,7 @@ def events_table(batch: Sequence[Event]) -> pl.DataFrame:
 
 def products_table(batch: Sequence[Product]) -> pl.DataFrame:
     _check_size("products", batch)
-    optional = ("title", "description", "category", "brand", "price", "available")
+    optional = ("title", "description", "category", "brand", "price", "available", "hidden")
     columns: dict[str, Any] = {name: _optional(batch, name) for name in optional}
     columns |= {name: _times("products", batch, name) for name in ("published_at", "updated_at")}
     columns["product_id"] = [product.product_id for product in batch]

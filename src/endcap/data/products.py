@@ -13,6 +13,7 @@ FIELDS = {
     "tags": TAGS,
     "price": NUMBER,
     "available": FLAG,
+    "hidden": FLAG,
     "published_at": MOMENT,
     "updated_at": MOMENT,
 }

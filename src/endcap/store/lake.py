@@ -1,6 +1,7 @@
 """Every event and every product update, kept for good and counted once."""
 
 import secrets
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,7 +21,9 @@ IMPORTED = pl.col("import_id").is_not_null()
 _OF_A_PRODUCT = pl.col("product_id").is_not_null()  # all but the sign-ins that requests made
 _FEW_KEYS = 100_000
 Frame = pl.DataFrame | pl.LazyFrame
-_UPDATES = pl.Schema({**products.SCHEMA, "skus": pl.List(pl.String), "import_id": pl.String()})
+# What a shop system has `unpublished` is kept apart from `hidden`, so that its next export unhides nothing.
+_IMPORTED_FIELDS = {"skus": pl.List(pl.String), "unpublished": pl.Boolean()}
+_UPDATES = pl.Schema({**products.SCHEMA, **_IMPORTED_FIELDS, "import_id": pl.String(), "written": pl.Int64()})
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,14 @@ class Lake:
 
     def update_products(self, updates: Frame, import_id: str | None = None, *, dry_run: bool = False) -> int:
         """Set the fields that are not null, and count the products that this adds or changes."""
-        marked = padded(updates.lazy(), _UPDATES).with_columns(import_id=pl.lit(import_id, pl.String))
+        marked = padded(updates.lazy(), _UPDATES).with_columns(
+            import_id=pl.lit(import_id, pl.String), written=pl.lit(int(time.time()), pl.Int64)
+        )
 
         def changes(log: pl.LazyFrame) -> pl.LazyFrame:
             touched = _catalogue(log.join(marked, on="product_id", how="semi"))
             before = marked.join(touched, on="product_id", how="left", suffix="_was", coalesce=False)
-            fields = (*products.FIELDS, "skus")
+            fields = (*products.FIELDS, *_IMPORTED_FIELDS)
             differs = (pl.col(f).is_not_null() & pl.col(f).ne_missing(pl.col(f"{f}_was")) for f in fields)
             return before.filter(pl.any_horizontal(differs))
 
@@ -112,6 +117,19 @@ class Lake:
 
     def products(self, snapshot: Snapshot | None = None) -> pl.LazyFrame:
         return _catalogue(self._products.rows(snapshot.products if snapshot else None)).select(*products.SCHEMA)
+
+    def changed_products(self, after: int, until: int) -> pl.LazyFrame:
+        """The whole rows of products that later commits than `after` changed, with when each was first written."""
+        log = self._products.rows(until)
+        if after:
+            log = log.join(log.filter(pl.col("commit") > after), on="product_id", how="semi")
+        firsts = log.group_by("product_id").agg(first_commit=pl.min("commit"), first_written=pl.min("written"))
+        rows = _catalogue(log).with_columns(pl.col("hidden") | pl.col("unpublished"))
+        return rows.select(*products.SCHEMA).join(firsts, on="product_id", maintain_order="left")
+
+    def rewritten(self, since: Snapshot) -> bool:
+        """Whether any rows have been removed since then."""
+        return self._events.deleted_since(since.events) or self._products.deleted_since(since.products)
 
     def skus(self) -> pl.LazyFrame:
         """Each `sku` that an imported catalogue has named, and the `product_id` that it belongs to now."""

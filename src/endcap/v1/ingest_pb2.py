@@ -26,7 +26,7 @@ from endcap.v1 import access_pb2 as endcap_dot_v1_dot_access__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65ndcap/v1/ingest.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x02\n\x05\x45vent\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\x13\n\x0b\x63ustomer_id\x18\x02 \x01(\t\x12\x12\n\nvisitor_id\x18\x03 \x01(\t\x12\x10\n\x08order_id\x18\x04 \x01(\t\x12-\n\ttimestamp\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04type\x18\x06 \x01(\t\x12\x15\n\x08quantity\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05price\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08\x65vent_id\x18\t \x01(\t\x12.\n\x07\x63ontext\x18\n \x03(\x0b\x32\x1d.endcap.v1.Event.ContextEntry\x12\x19\n\x11\x61ttribution_token\x18\x0b \x01(\t\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_quantityB\x08\n\x06_price\"\xec\x02\n\x07Product\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\x12\n\x05title\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x18\n\x0b\x64\x65scription\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08\x63\x61tegory\x18\x04 \x01(\tH\x02\x88\x01\x01\x12\x12\n\x05\x62rand\x18\x05 \x01(\tH\x03\x88\x01\x01\x12\x1d\n\x04tags\x18\x06 \x01(\x0b\x32\x0f.endcap.v1.Tags\x12\x12\n\x05price\x18\x07 \x01(\x01H\x04\x88\x01\x01\x12\x16\n\tavailable\x18\x08 \x01(\x08H\x05\x88\x01\x01\x12\x30\n\x0cpublished_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x08\n\x06_titleB\x0e\n\x0c_descriptionB\x0b\n\t_categoryB\x08\n\x06_brandB\x08\n\x06_priceB\x0c\n\n_available\"\x16\n\x04Tags\x12\x0e\n\x06values\x18\x01 \x03(\t\"6\n\x12WriteEventsRequest\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.endcap.v1.Event\"9\n\x13WriteEventsResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x05\x12\x10\n\x08repeated\x18\x02 \x01(\x05\"7\n\x13StreamEventsRequest\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.endcap.v1.Event\":\n\x14StreamEventsResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x05\x12\x10\n\x08repeated\x18\x02 \x01(\x05\"<\n\x14WriteProductsRequest\x12$\n\x08products\x18\x01 \x03(\x0b\x32\x12.endcap.v1.Product\"(\n\x15WriteProductsResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x05\"=\n\x15StreamProductsRequest\x12$\n\x08products\x18\x01 \x03(\x0b\x32\x12.endcap.v1.Product\")\n\x16StreamProductsResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x05\x32\xf9\x02\n\rIngestService\x12R\n\x0bWriteEvents\x12\x1d.endcap.v1.WriteEventsRequest\x1a\x1e.endcap.v1.WriteEventsResponse\"\x04\x98\xb8\x18\x02\x12Y\n\x0cStreamEvents\x12\x1e.endcap.v1.StreamEventsRequest\x1a\x1f.endcap.v1.StreamEventsResponse\"\x04\x98\xb8\x18\x02(\x01\x30\x01\x12X\n\rWriteProducts\x12\x1f.endcap.v1.WriteProductsRequest\x1a .endcap.v1.WriteProductsResponse\"\x04\x98\xb8\x18\x02\x12_\n\x0eStreamProducts\x12 .endcap.v1.StreamProductsRequest\x1a!.endcap.v1.StreamProductsResponse\"\x04\x98\xb8\x18\x02(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65ndcap/v1/ingest.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x02\n\x05\x45vent\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\x13\n\x0b\x63ustomer_id\x18\x02 \x01(\t\x12\x12\n\nvisitor_id\x18\x03 \x01(\t\x12\x10\n\x08order_id\x18\x04 \x01(\t\x12-\n\ttimestamp\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04type\x18\x06 \x01(\t\x12\x15\n\x08quantity\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05price\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08\x65vent_id\x18\t \x01(\t\x12.\n\x07\x63ontext\x18\n \x03(\x0b\x32\x1d.endcap.v1.Event.ContextEntry\x12\x19\n\x11\x61ttribution_token\x18\x0b \x01(\t\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_quantityB\x08\n\x06_price\"\x8c\x03\n\x07Product\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\x12\n\x05title\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x18\n\x0b\x64\x65scription\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08\x63\x61tegory\x18\x04 \x01(\tH\x02\x88\x01\x01\x12\x12\n\x05\x62rand\x18\x05 \x01(\tH\x03\x88\x01\x01\x12\x1d\n\x04tags\x18\x06 \x01(\x0b\x32\x0f.endcap.v1.Tags\x12\x12\n\x05price\x18\x07 \x01(\x01H\x04\x88\x01\x01\x12\x16\n\tavailable\x18\x08 \x01(\x08H\x05\x88\x01\x01\x12\x30\n\x0cpublished_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x06hidden\x18\x0b \x01(\x08H\x06\x88\x01\x01\x42\x08\n\x06_titleB\x0e\n\x0c_descriptionB\x0b\n\t_categoryB\x08\n\x06_brandB\x08\n\x06_priceB\x0c\n\n_availableB\t\n\x07_hidden\"\x16\n\x04Tags\x12\x0e\n\x06values\x18\x01 \x03(\t\"6\n\x12WriteEventsRequest\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.endcap.v1.Event\"9\n\x13WriteEventsResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x05\x12\x10\n\x08repeated\x18\x02 \x01(\x05\"7\n\x13StreamEventsRequest\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.endcap.v1.Event\":\n\x14StreamEventsResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x05\x12\x10\n\x08repeated\x18\x02 \x01(\x05\"<\n\x14WriteProductsRequest\x12$\n\x08products\x18\x01 \x03(\x0b\x32\x12.endcap.v1.Product\"(\n\x15WriteProductsResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x05\"=\n\x15StreamProductsRequest\x12$\n\x08products\x18\x01 \x03(\x0b\x32\x12.endcap.v1.Product\")\n\x16StreamProductsResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x05\x32\xf9\x02\n\rIngestService\x12R\n\x0bWriteEvents\x12\x1d.endcap.v1.WriteEventsRequest\x1a\x1e.endcap.v1.WriteEventsResponse\"\x04\x98\xb8\x18\x02\x12Y\n\x0cStreamEvents\x12\x1e.endcap.v1.StreamEventsRequest\x1a\x1f.endcap.v1.StreamEventsResponse\"\x04\x98\xb8\x18\x02(\x01\x30\x01\x12X\n\rWriteProducts\x12\x1f.endcap.v1.WriteProductsRequest\x1a .endcap.v1.WriteProductsResponse\"\x04\x98\xb8\x18\x02\x12_\n\x0eStreamProducts\x12 .endcap.v1.StreamProductsRequest\x1a!.endcap.v1.StreamProductsResponse\"\x04\x98\xb8\x18\x02(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,25 +48,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EVENT_CONTEXTENTRY']._serialized_start=380
   _globals['_EVENT_CONTEXTENTRY']._serialized_end=426
   _globals['_PRODUCT']._serialized_start=452
-  _globals['_PRODUCT']._serialized_end=816
-  _globals['_TAGS']._serialized_start=818
-  _globals['_TAGS']._serialized_end=840
-  _globals['_WRITEEVENTSREQUEST']._serialized_start=842
-  _globals['_WRITEEVENTSREQUEST']._serialized_end=896
-  _globals['_WRITEEVENTSRESPONSE']._serialized_start=898
-  _globals['_WRITEEVENTSRESPONSE']._serialized_end=955
-  _globals['_STREAMEVENTSREQUEST']._serialized_start=957
-  _globals['_STREAMEVENTSREQUEST']._serialized_end=1012
-  _globals['_STREAMEVENTSRESPONSE']._serialized_start=1014
-  _globals['_STREAMEVENTSRESPONSE']._serialized_end=1072
-  _globals['_WRITEPRODUCTSREQUEST']._serialized_start=1074
-  _globals['_WRITEPRODUCTSREQUEST']._serialized_end=1134
-  _globals['_WRITEPRODUCTSRESPONSE']._serialized_start=1136
-  _globals['_WRITEPRODUCTSRESPONSE']._serialized_end=1176
-  _globals['_STREAMPRODUCTSREQUEST']._serialized_start=1178
-  _globals['_STREAMPRODUCTSREQUEST']._serialized_end=1239
-  _globals['_STREAMPRODUCTSRESPONSE']._serialized_start=1241
-  _globals['_STREAMPRODUCTSRESPONSE']._serialized_end=1282
-  _globals['_INGESTSERVICE']._serialized_start=1285
-  _globals['_INGESTSERVICE']._serialized_end=1662
+  _globals['_PRODUCT']._serialized_end=848
+  _globals['_TAGS']._serialized_start=850
+  _globals['_TAGS']._serialized_end=872
+  _globals['_WRITEEVENTSREQUEST']._serialized_start=874
+  _globals['_WRITEEVENTSREQUEST']._serialized_end=928
+  _globals['_WRITEEVENTSRESPONSE']._serialized_start=930
+  _globals['_WRITEEVENTSRESPONSE']._serialized_end=987
+  _globals['_STREAMEVENTSREQUEST']._serialized_start=989
+  _globals['_STREAMEVENTSREQUEST']._serialized_end=1044
+  _globals['_STREAMEVENTSRESPONSE']._serialized_start=1046
+  _globals['_STREAMEVENTSRESPONSE']._serialized_end=1104
+  _globals['_WRITEPRODUCTSREQUEST']._serialized_start=1106
+  _globals['_WRITEPRODUCTSREQUEST']._serialized_end=1166
+  _globals['_WRITEPRODUCTSRESPONSE']._serialized_start=1168
+  _globals['_WRITEPRODUCTSRESPONSE']._serialized_end=1208
+  _globals['_STREAMPRODUCTSREQUEST']._serialized_start=1210
+  _globals['_STREAMPRODUCTSREQUEST']._serialized_end=1271
+  _globals['_STREAMPRODUCTSRESPONSE']._serialized_start=1273
+  _globals['_STREAMPRODUCTSRESPONSE']._serialized_end=1314
+  _globals['_INGESTSERVICE']._serialized_start=1317
+  _globals['_INGESTSERVICE']._serialized_end=1694
 # @@protoc_insertion_point(module_scope)

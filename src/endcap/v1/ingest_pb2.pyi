@@ -132,6 +132,7 @@ class Product(_message.Message):
     AVAILABLE_FIELD_NUMBER: _builtins.int
     PUBLISHED_AT_FIELD_NUMBER: _builtins.int
     UPDATED_AT_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELD_NUMBER: _builtins.int
     product_id: _builtins.str
     """The product, up to 256 characters. Required."""
     title: _builtins.str
@@ -146,6 +147,8 @@ class Product(_message.Message):
     """The price of one."""
     available: _builtins.bool
     """Whether it can be bought now."""
+    hidden: _builtins.bool
+    """Keeps it out of every list, whatever the filter and the model version. This is also how to delete a product."""
     @_builtins.property
     def tags(self) -> Global___Tags:
         """Its tags, which replace the ones it had."""
@@ -171,10 +174,11 @@ class Product(_message.Message):
         available: _builtins.bool | None = ...,
         published_at: _timestamp_pb2.Timestamp | None = ...,
         updated_at: _timestamp_pb2.Timestamp | None = ...,
+        hidden: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_available", b"_available", "_brand", b"_brand", "_category", b"_category", "_description", b"_description", "_price", b"_price", "_title", b"_title", "available", b"available", "brand", b"brand", "category", b"category", "description", b"description", "price", b"price", "published_at", b"published_at", "tags", b"tags", "title", b"title", "updated_at", b"updated_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_available", b"_available", "_brand", b"_brand", "_category", b"_category", "_description", b"_description", "_hidden", b"_hidden", "_price", b"_price", "_title", b"_title", "available", b"available", "brand", b"brand", "category", b"category", "description", b"description", "hidden", b"hidden", "price", b"price", "published_at", b"published_at", "tags", b"tags", "title", b"title", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_available", b"_available", "_brand", b"_brand", "_category", b"_category", "_description", b"_description", "_price", b"_price", "_title", b"_title", "available", b"available", "brand", b"brand", "category", b"category", "description", b"description", "price", b"price", "product_id", b"product_id", "published_at", b"published_at", "tags", b"tags", "title", b"title", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_available", b"_available", "_brand", b"_brand", "_category", b"_category", "_description", b"_description", "_hidden", b"_hidden", "_price", b"_price", "_title", b"_title", "available", b"available", "brand", b"brand", "category", b"category", "description", b"description", "hidden", b"hidden", "price", b"price", "product_id", b"product_id", "published_at", b"published_at", "tags", b"tags", "title", b"title", "updated_at", b"updated_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__available: _TypeAlias = _typing.Literal["available"]  # noqa: Y015
     _WhichOneofArgType__available: _TypeAlias = _typing.Literal["_available", b"_available"]  # noqa: Y015
@@ -184,6 +188,8 @@ class Product(_message.Message):
     _WhichOneofArgType__category: _TypeAlias = _typing.Literal["_category", b"_category"]  # noqa: Y015
     _WhichOneofReturnType__description: _TypeAlias = _typing.Literal["description"]  # noqa: Y015
     _WhichOneofArgType__description: _TypeAlias = _typing.Literal["_description", b"_description"]  # noqa: Y015
+    _WhichOneofReturnType__hidden: _TypeAlias = _typing.Literal["hidden"]  # noqa: Y015
+    _WhichOneofArgType__hidden: _TypeAlias = _typing.Literal["_hidden", b"_hidden"]  # noqa: Y015
     _WhichOneofReturnType__price: _TypeAlias = _typing.Literal["price"]  # noqa: Y015
     _WhichOneofArgType__price: _TypeAlias = _typing.Literal["_price", b"_price"]  # noqa: Y015
     _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
@@ -196,6 +202,8 @@ class Product(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__category) -> _WhichOneofReturnType__category | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__description) -> _WhichOneofReturnType__description | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hidden) -> _WhichOneofReturnType__hidden | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__price) -> _WhichOneofReturnType__price | None: ...
     @_typing.overload

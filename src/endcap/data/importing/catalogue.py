@@ -11,7 +11,13 @@ from endcap.data.importing.ids import without_float_suffix
 from endcap.data.importing.layouts import Layout
 
 _ROW = pl.Schema(
-    {**products.SCHEMA, "sku": pl.String(), "parent": pl.String(), "sale_price": pl.Float64(), "hidden": pl.Boolean()}
+    {
+        **products.SCHEMA,
+        "sku": pl.String(),
+        "parent": pl.String(),
+        "sale_price": pl.Float64(),
+        "unpublished": pl.Boolean(),
+    }
 )
 _OPTION_DEPTH = 3
 
@@ -59,16 +65,17 @@ def updates(rows: pl.DataFrame, layout: Layout, known: Catalogue) -> pl.DataFram
     parents = _looked_up(rows["parent"], here).fill_null(known.by_sku(rows["parent"])).fill_null(rows["parent"])
     rows = rows.with_columns(product_id=parents.fill_null(rows["product_id"]))
 
-    is_main, hidden = pl.col("own_id") == pl.col("product_id"), pl.col("hidden").fill_null(False)
-    fields = {name: pl.col(name).filter(is_main).last(ignore_nulls=True) for name in list(products.FIELDS)[1:]}
+    is_main, unpublished = pl.col("own_id") == pl.col("product_id"), pl.col("unpublished").fill_null(False)
+    names = [*list(products.FIELDS)[1:], "unpublished"]
+    fields = {name: pl.col(name).filter(is_main).last(ignore_nulls=True) for name in names}
     if has_variants:
-        in_stock = (pl.col("available") & ~hidden).max()
+        in_stock = (pl.col("available") & ~unpublished).max()
         # Variants without their parent may be only some of them, so they say nothing about the whole.
         fields["price"] = pl.when(is_main.any()).then(pl.col("price").min())
-        fields["available"] = pl.when((hidden & is_main).any()).then(False).when(is_main.any()).then(in_stock)
+        fields["available"] = pl.when((unpublished & is_main).any()).then(False).when(is_main.any()).then(in_stock)
     grouped = rows.group_by("product_id").agg(sku="sku", variant=pl.col("own_id").filter(~is_main), **fields)
     skus = pl.concat_list("sku", "variant").list.drop_nulls().list.unique().list.sort()
-    return grouped.select(*products.SCHEMA, skus=pl.when(skus.list.len() > 0).then(skus))
+    return grouped.select(*products.SCHEMA, "unpublished", skus=pl.when(skus.list.len() > 0).then(skus))
 
 
 def _looked_up(names: pl.Series, table: pl.DataFrame) -> pl.Series:

@@ -71,6 +71,7 @@ _PRODUCTS = {
     "price": _PRICE,
     "sale_price": "saleprice",
     "available": "available instock availability active",
+    "hidden": "hidden ishidden deleted isdeleted",
     "published_at": "publishedat createdat datecreated",
     "updated_at": "updatedat modifiedat datemodified",
 }
@@ -118,7 +119,7 @@ def _shopify_products(column: Columns) -> Mapping[str, pl.Expr]:
     return {
         "available": pl.when(is_variant).then(~(tracked & stops & (stock <= 0)).fill_null(False)),
         "category": pl.coalesce(pl.col("category").replace("Uncategorized", None), "type"),
-        "hidden": unpublished | column("status").is_in(["draft", "archived", "unlisted"]),
+        "unpublished": unpublished | column("status").is_in(["draft", "archived", "unlisted"]),
     }
 
 
@@ -130,7 +131,7 @@ def _woocommerce_products(column: Columns) -> Mapping[str, pl.Expr]:
         "category": categories.str.replace_all(r"\,", ",", literal=True).str.strip_chars(),
         "description": pl.col("description").str.replace_all(r"\n", "\n", literal=True),
         "available": column("instock") != "0",
-        "hidden": ~column("published").is_in(["1", "true"]) | (column("visibilityincatalog") == "hidden"),
+        "unpublished": ~column("published").is_in(["1", "true"]) | (column("visibilityincatalog") == "hidden"),
     }
 
 

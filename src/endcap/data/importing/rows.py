@@ -31,7 +31,7 @@ _KINDS = {
         "cancelled": FLAG,
         "fee": FLAG,
     },
-    "products": products.FIELDS | {"sku": ID, "parent": ID, "type": TEXT, "sale_price": NUMBER, "hidden": FLAG},
+    "products": products.FIELDS | {"sku": ID, "parent": ID, "type": TEXT, "sale_price": NUMBER, "unpublished": FLAG},
 }
 _NOTHING = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null", r"\n", "0000-00-00", "0000-00-00 00:00:00"]
 """What exports write for an empty number, time or flag. An id may be any of these."""
