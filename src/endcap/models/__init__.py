@@ -17,7 +17,7 @@ from endcap.models.knn import Knn
 from endcap.models.popular import Popular, best_sellers
 from endcap.models.random import Random
 from endcap.models.taxonomy import Taxonomy
-from endcap.models.trending import Trending
+from endcap.models.trending import Trending, scaled
 from endcap.progress import Progress, silent
 from endcap.ranking.model import Head, Model
 from endcap.ranking.priors import Priors
@@ -50,5 +50,8 @@ def fit(name: str, settings: Mapping[str, Any], dataset: Dataset, progress: Prog
 
 def with_placements(model: Model, dataset: Dataset) -> Model:
     """With what the `trending` and `buy-again` placements need, whatever the algorithm."""
-    trending = Priors.of(Trending().scores(dataset)) if dataset.now else model.head.best_sellers
-    return replace(model, head=replace(model.head, trending=trending, rhythm=repurchase.fit(dataset)))
+    sellers = model.head.best_sellers.overall
+    scores, trend = Trending().scaled(dataset) if dataset.now else scaled(sellers, float(sellers.sum()))
+    return replace(
+        model, head=replace(model.head, trending=Priors.of(scores), trend=trend, rhythm=repurchase.fit(dataset))
+    )

@@ -18,6 +18,7 @@ from endcap.compute import Array, routes, sparse
 from endcap.compute.sparse import Sparse
 from endcap.data.dataset import Dataset
 from endcap.data.details import Details
+from endcap.data.ids import hashed
 from endcap.data.importing.markup import plain_text
 from endcap.errors import NotReady
 from endcap.models import text
@@ -26,6 +27,7 @@ from endcap.models.neighbourhood import Neighbourhood
 from endcap.models.popular import best_sellers
 from endcap.models.similarity import Measure, top_k
 from endcap.progress import Progress
+from endcap.ranking.learning import Likeness
 from endcap.ranking.model import Source
 from endcap.ranking.neighbours import Neighbours
 
@@ -72,6 +74,9 @@ class Content(Neighbourhood):
         similarities = sparse.stacked(runs.map(lambda run: top_k(run[0], postings, measure, k, run[1])).collect())
         return self.source("like what you chose", dataset), Neighbours.of(similarities)
 
+    def learning(self) -> Likeness:
+        return Likeness(weights=tuple((name, getattr(self, name)) for name in _FIELDS), **self.model_dump())
+
     def _vectors(self, dataset: Dataset) -> Sparse:
         """(products, terms), with rows of unit length."""
         terms = catalogue_terms(dataset.details, self.language)
@@ -100,7 +105,7 @@ def _strongest(postings: Sparse, boosts: Array, limit: int) -> Sparse:
 
 
 def catalogue_terms(details: Details, language: str) -> pl.DataFrame:
-    """Rows of `product`, `field`, a number for the `term`, and `occurrences`. Tuning reads the text only once."""
+    """Rows of `product`, `field`, the `term`'s number and `hash`, and `occurrences`. The text is read only once."""
     known = _analysed.setdefault(details, {})
     if language not in known:
         catalogue = details.catalogue.with_row_index("product")
@@ -109,7 +114,8 @@ def catalogue_terms(details: Details, language: str) -> pl.DataFrame:
         found = pl.concat([attributes(details), tags, *(_read(part, language) for part in texts)])
         counted = found.filter(pl.col("term") != "").group_by("product", "field", "term").len("occurrences")
         kind = pl.col("field").replace("description", "title")  # a word is the same word in either
-        numbered = counted.with_columns(term=pl.concat_str(kind, "term", separator=":").rank("dense") - 1)
+        name = pl.concat_str(kind, "term", separator=":")
+        numbered = counted.with_columns(term=name.rank("dense") - 1, hash=hashed(name))
         known[language] = numbered.sort("product", "term", "field")
     return known[language]
 

@@ -96,7 +96,7 @@ class Context(Trending):
         count, width = len(reader.centres), len(dataset.products)
         trending = self.model_copy(update={"window_days": self.window(dataset)})
         window = trending.window(dataset) * DAY
-        overall = trending.scores(dataset)
+        overall, trend = trending.scaled(dataset)
         pool, current = self._features(overall, choices, count, dataset.now, window)
         features, chosen = np.zeros((self.windows, *current.shape)), np.zeros((self.windows, count, len(pool)))
         for index in range(self.windows):
@@ -114,7 +114,8 @@ class Context(Trending):
         # With the overall score, a candidate's comes to 2 + its share, which is above every other product's.
         lifts = (2 + shares - overall[pool]).ravel()
         segments = Sparse.of(np.arange(count).repeat(len(pool)), np.tile(pool, count), lifts, (count, width))
-        return Source(reason="trending with visitors like you", reader=reader), Priors.of(overall, segments)
+        source = Source(reason="trending with visitors like you", reader=reader, learning=trend)
+        return source, Priors.of(overall, segments)
 
     def _clustered(self, dataset: Dataset) -> tuple[ByCluster, Blocks[_Choices]]:
         def look_up(block: Block, notes: Notes) -> _Seen:

@@ -20,6 +20,7 @@ from endcap.models import baskets
 from endcap.models.neighbourhood import Neighbourhood
 from endcap.models.similarity import Measure, among_baskets
 from endcap.progress import Progress
+from endcap.ranking.learning import Pairing
 from endcap.ranking.model import Source
 from endcap.ranking.neighbours import Neighbours
 
@@ -58,6 +59,11 @@ class Knn(Neighbourhood):
         measure = measure._replace(right_scales=measure.right_scales * self.boosts(dataset))
         similarities = among_baskets(left, right, measure, self.neighbours)
         return self.source(_REASONS[self.basket], dataset), Neighbours.of(similarities)
+
+    def learning(self) -> Pairing:
+        """BM25 and the likelihood ratio both grow with the shared baskets, whatever the products' own counts."""
+        powers = (1 - self.asymmetry, self.asymmetry) if self.similarity in ("cosine", "pearson") else (0, 0)
+        return Pairing(half_lives=(self.half_life_days, self.half_life_days), powers=powers, **self.model_dump())
 
     def _baskets(self, dataset: Dataset) -> tuple[Blocks[Sparse], Blocks[Sparse]]:
         """(baskets, products) twice: the products that lead, and those that they lead to."""

@@ -11,6 +11,7 @@ from endcap.compute import Array
 from endcap.data.dataset import Dataset
 from endcap.models.algorithm import Algorithm
 from endcap.models.trending import Trending
+from endcap.ranking.learning import Learning
 from endcap.ranking.model import Source
 from endcap.ranking.readers import ByHistory
 
@@ -40,4 +41,8 @@ class Neighbourhood(Algorithm):
         return np.maximum(Trending(window_days=self.trend_window_days).scores(dataset), 1e-4) ** self.trendiness
 
     def source(self, reason: str, dataset: Dataset) -> Source:
-        return Source(reason=reason, reader=ByHistory(now=dataset.now, half_life_days=self.history_half_life_days))
+        reader = ByHistory(now=dataset.now, half_life_days=self.history_half_life_days)
+        return Source(reason=reason, reader=reader, learning=self.learning())
+
+    def learning(self) -> Learning | None:
+        return None

@@ -21,6 +21,7 @@ from endcap.data.ids import Ids
 from endcap.models.algorithm import Algorithm
 from endcap.models.popular import customer_counts
 from endcap.progress import Progress
+from endcap.ranking.learning import Trend
 from endcap.ranking.model import Source
 from endcap.ranking.priors import Priors
 from endcap.ranking.readers import ByCategory
@@ -55,17 +56,21 @@ class Trending(Algorithm):
         # No overall score is above 1, so a category's products come first, in the order in which they trend.
         lifts, shape = np.full(len(members), 2), (len(names), len(dataset.products))
         segments = Sparse.of(names.find(members["category"]), members["product"].to_numpy(), lifts, shape)
-        source = Source(reason="trending", reader=ByCategory(categories=tuple(names.names)))
-        return source, Priors.of(self.scores(dataset), segments)
+        scores, trend = self.scaled(dataset)
+        source = Source(reason="trending", reader=ByCategory(categories=tuple(names.names)), learning=trend)
+        return source, Priors.of(scores, segments)
 
     def scores(self, dataset: Dataset) -> Array:
         """From 0 to 1 for each product."""
+        return self.scaled(dataset)[0]
+
+    def scaled(self, dataset: Dataset) -> tuple[Array, Trend]:
         window, now, count = self.window(dataset), dataset.now, len(dataset.products)
         measured = dataset.each(lambda rows: (popularity(rows, now, window, count), _first_events(rows, count)))
         counts, firsts = measured.reduce(lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1])))
         published, updated = (self._recency(times, now, window) for times in _dates(dataset, firsts))
         scores = counts + (counts + 1) * self.freshness * (published + self.update_share * updated)
-        return np.asarray(scores / (scores.max() or 1))
+        return scaled(scores, float(counts.sum()))
 
     def window(self, dataset: Dataset) -> float:
         if self.window_days:
@@ -78,6 +83,12 @@ class Trending(Algorithm):
         """Zero for a time that is unknown or still to come, so that a hold-out learns nothing from later dates."""
         beyond = np.maximum(0, (now - times) / DAY - self.offset_days) / (self.scale_days or window)
         return np.where((times > 0) & (times <= now), self.decay ** (beyond**2), 0)
+
+
+def scaled(scores: Array, takers: float, *, first: bool = False) -> tuple[Array, Trend]:
+    """Scores that count so many `takers`, scaled so that the best is 1, and how they follow later events."""
+    peak = float(scores.max()) or 1.0
+    return scores / peak, Trend(peak=peak, total=max(takers, 1.0), first=first)
 
 
 def popularity(histories: Histories, now: int, window_days: float, products: int) -> Array:

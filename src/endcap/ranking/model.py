@@ -13,6 +13,7 @@ from endcap.data.encoding import Encoding
 from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.factors import Factors
 from endcap.ranking.fold_in import FoldIn
+from endcap.ranking.learning import Learning, Trend
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
 from endcap.ranking.ranker import Ranker
@@ -35,6 +36,8 @@ class Source(BaseModel, frozen=True):
     """Makes a query from products' vectors. That is costly, so the query is kept in the customer's row."""
     reader: Reader | None = None
     """Makes a query from the history and the request's context alone, afresh for each request."""
+    learning: Learning | None = None
+    """How its shape follows the events and products that come after the training."""
 
     @property
     def width(self) -> int:
@@ -60,6 +63,8 @@ class Head:
     catalogue: Catalogue
     ranker: Ranker | None = None
     """Orders what the sources propose for a customer with a history. They fill only what it leaves."""
+    trend: Trend | None = None
+    """How `trending` follows later events."""
 
     @classmethod
     def bare(

@@ -14,6 +14,9 @@ from endcap.ranking import features
 from endcap.ranking.blend import Blend, descending
 from endcap.ranking.features import Traits
 from endcap.ranking.pool import Pool
+from endcap.ranking.tallies import Tallies
+
+_STORED = {"depth": int, "traits": Traits, "tallies": Tallies, "blend": Blend}
 
 
 @dataclass(frozen=True)
@@ -21,18 +24,18 @@ class Ranker:
     depth: int
     """How many candidates each source proposes."""
     traits: Traits
+    tallies: Tallies
+    """What the first columns of the traits were made from, so that they can be brought up to date."""
     blend: Blend
     labels: pl.DataFrame
     """Each product's `title` and `category`, as reasons name them."""
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], labels: pl.DataFrame) -> Self:
-        return cls(
-            _joined("depth", int, arrays), _joined("traits", Traits, arrays), _joined("blend", Blend, arrays), labels
-        )
+        return cls(labels=labels, **{name: _joined(name, kind, arrays) for name, kind in _STORED.items()})
 
     def arrays(self) -> dict[str, Array]:
-        return _parted("depth", self.depth) | _parted("traits", self.traits) | _parted("blend", self.blend)
+        return {key: array for name in _STORED for key, array in _parted(name, getattr(self, name)).items()}
 
     def best(self, histories: Histories, pool: Pool, n: int) -> tuple[Array, Array]:
         """Each customer's `n` best picks, best first, and where in the pool each is."""

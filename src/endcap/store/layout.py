@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from endcap.data.encoding import Encoding
 from endcap.data.ids import Ids
 from endcap.ranking.catalogue import Catalogue
+from endcap.ranking.learning import Trend
 from endcap.ranking.model import SHAPES, Head, Shapes, Source
 from endcap.ranking.priors import Priors
 from endcap.ranking.ranker import Ranker
@@ -25,11 +26,14 @@ class _Description(BaseModel):
     weights: Mapping[str, float]
     has_purchases: bool
     sources: Mapping[str, Source]
+    trend: Trend | None
 
 
 def head_files(head: Head) -> Files:
     encoding = head.encoding
-    description = _Description(weights=encoding.weights, has_purchases=encoding.has_purchases, sources=head.sources)
+    description = _Description(
+        weights=encoding.weights, has_purchases=encoding.has_purchases, sources=head.sources, trend=head.trend
+    )
     files = {
         "head/head.json": description.model_dump_json(indent=2).encode(),
         "head/products.parquet": _parquet(encoding.products.names.to_frame("product_id")),
@@ -53,7 +57,8 @@ def read_head(folder: Path) -> Head:
         Priors.from_arrays(_arrays(folder / "head" / name)) for name in ("best-sellers", "trending")
     )
     rhythm = Rhythm.from_arrays(_arrays(folder / "head/rhythm"))
-    return Head(encoding, description.sources, best_sellers, trending, rhythm, Catalogue.blank(len(products)), ranker)
+    catalogue = Catalogue.blank(len(products))
+    return Head(encoding, description.sources, best_sellers, trending, rhythm, catalogue, ranker, description.trend)
 
 
 def shape_files(shapes: Shapes) -> Files:

@@ -20,6 +20,7 @@ from endcap.progress import Progress, span
 from endcap.ranking import features
 from endcap.ranking.features import Traits
 from endcap.ranking.ranker import Ranker
+from endcap.ranking.tallies import Tallies
 
 _WITH_TREES = (blends.TREES, blends.BOTH)
 
@@ -29,6 +30,7 @@ class Moment(NamedTuple):
 
     parts: Parts
     traits: Traits
+    tallies: Tallies
     names: list[str]
 
     def lessons(self, split: Split, depth: int, window: int) -> Lessons:
@@ -99,15 +101,18 @@ class Hybrid(Learner):
 
     def ranked(self, dataset: Dataset, now: Moment, lessons: Lessons, progress: Progress) -> Parts:
         blend = blends.fit(self.blend, lessons, now.names, self.trees, self.seed, progress)
-        return now.parts._replace(ranker=Ranker(self.candidates, now.traits, blend, traits.labels(dataset)))
+        labels = traits.labels(dataset.details.catalogue)
+        return now.parts._replace(ranker=Ranker(self.candidates, now.traits, now.tallies, blend, labels))
 
     def _moment(self, dataset: Dataset, plan: Plan, progress: Progress, like: Moment | None = None) -> Moment:
         days = clock.horizon_days(dataset, self.horizon)
         listed = sources.entries(days, plan, self.language, self.seed)
         wanted = like.parts.sources.keys() if like else set(sources.NAMES).difference(self.without)
         parts = sources.fit(listed, wanted, dataset, progress, every=like is not None)
-        known, columns, fields = traits.of(dataset, days, self.language)
-        return Moment(parts, known, features.names(list(parts.sources), columns, known.tastes.tolist(), fields))
+        known, tallies, columns, fields = traits.of(dataset, days, self.language)
+        return Moment(
+            parts, known, tallies, features.names(list(parts.sources), columns, known.tastes.tolist(), fields)
+        )
 
     def _alone(self, name: str, dataset: Dataset, progress: Progress) -> Parts:
         listed = sources.entries(

@@ -28,8 +28,7 @@ class Takes(NamedTuple):
         now = dataset.now
         picked = dataset.each(lambda histories: _picked(histories, now, first)).keep()
         times = picked.total(lambda own: own.times)
-        ages = (len(times) - np.cumsum(times.counts) + (times.counts - 1) / 2) / max(1, len(times))
-        ages, moments = ages.astype(np.float32), times.values
+        ages, moments = shares_later(times.counts, len(times)), times.values
 
         def aged(own: _Picked) -> "Takes":
             own_ages = ages[moments.searchsorted(own.times.values)][own.moments]
@@ -64,6 +63,11 @@ def _picked(histories: Histories, now: int, first: bool) -> _Picked:
         kept, weights = kept[starts], np.maximum.reduceat(weights, starts)
     times, moments, counts = np.unique(events["time"][kept].clip(max=now), return_inverse=True, return_counts=True)
     return _Picked(owners[kept], events["product"][kept], np.minimum(weights, 1), Tally(times, counts), moments)
+
+
+def shares_later(counts: Array, total: int) -> Array:
+    """From how many takes there are at each moment, in order, the age of each moment."""
+    return np.asarray((counts.sum() - np.cumsum(counts) + (counts - 1) / 2) / max(1, total), np.float32)
 
 
 def horizon_days(dataset: Dataset, share: float) -> float:

@@ -21,8 +21,9 @@ from endcap.models.hybrid.plan import Plan
 from endcap.models.knn import Knn
 from endcap.models.neighbourhood import Neighbourhood
 from endcap.models.popular import Popular, customer_counts
-from endcap.models.trending import Trending
+from endcap.models.trending import Trending, scaled
 from endcap.progress import Progress, part
+from endcap.ranking.learning import Pairing
 from endcap.ranking.model import Source
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
@@ -49,12 +50,18 @@ class Rising(Algorithm):
 
     def fit(self, dataset: Dataset, progress: Progress) -> tuple[Source, Priors]:
         width = len(dataset.products)
-        counts = Takes.of(dataset, first=True).total(lambda takes: takes.counts(self.half_life, width))
-        return Source(reason="trending"), Priors.of(counts / (counts.max() or 1))
+        counts, weight = Takes.of(dataset, first=True).total(
+            lambda takes: (takes.counts(self.half_life, width), takes.weights.sum(dtype=np.float64))
+        )
+        scores, trend = scaled(counts, self.half_life * weight / np.log(2), first=True)
+        return Source(reason="trending", learning=trend), Priors.of(scores)
 
 
 class Lately(Knn):
     """From all that a customer ever took to what they took lately, so an old purchase leads to this week's."""
+
+    def learning(self) -> Pairing:
+        return super().learning().model_copy(update={"half_lives": (None, self.half_life_days)})
 
     def _baskets(self, dataset: Dataset) -> tuple[Blocks[Sparse], Blocks[Sparse]]:
         recent = dataset.strengths(self.half_life_days).map(lambda rows: rows.where(rows.values > 0.02))
