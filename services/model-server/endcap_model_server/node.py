@@ -54,7 +54,7 @@ class Node(Service, ABC, Generic[Held]):
 
     async def _beat(self, leaving: bool = False) -> None:
         report = self.report()
-        report.node, report.leaving = self._name, leaving
+        report.node, report.leaving = self._name, leaving or report.leaving
         with channels.calling("param-server", self.settings.param_server):
             plan = await self.parameters.Heartbeat(report, timeout=1 if leaving else 30, wait_for_ready=not leaving)
         self.follow(plan)

@@ -16,6 +16,7 @@ from endcap.store import layout
 from endcap.v1 import model_pb2, parameters_pb2
 from endcap.v1 import shard_pb2 as pb
 from endcap_model_server import wire
+from endcap_model_server.handover import Handover
 from endcap_model_server.node import HEARTBEAT_SECONDS, Node
 
 _INLINE_PRODUCTS = 250_000
@@ -38,6 +39,7 @@ class Shard(Node[Slice]):
         limits.check_slice(index, count)
         super().__init__(settings)
         self._index, self._count, self._address = index, count, ""
+        self._handover = Handover()
 
     async def Search(self, request: pb.SearchRequest) -> pb.SearchResponse:
         held = self._slice(request.version)
@@ -55,13 +57,21 @@ class Shard(Node[Slice]):
     def ready(self) -> bool:
         return self.plan is not None and all(version in self.versions for version in self.plan.live.values() if version)
 
+    def follow(self, plan: parameters_pb2.HeartbeatResponse) -> None:
+        super().follow(plan)
+        self._handover.follow(plan)
+
+    async def hand_over(self) -> None:
+        if self.settings.handover_seconds:
+            await self._handover.wait(self.settings.handover_seconds)
+
     async def leave(self) -> None:
         await super().leave()
         await asyncio.sleep(5 * HEARTBEAT_SECONDS)  # until the routers have heard
 
     def report(self) -> parameters_pb2.HeartbeatRequest:
         shard = model_pb2.Shard(index=self._index, count=self._count, address=self._address, versions=self.versions)
-        return parameters_pb2.HeartbeatRequest(shard=shard)
+        return self._handover.marked(parameters_pb2.HeartbeatRequest(shard=shard))
 
     def part(self) -> parameters_pb2.DownloadRequest:
         return parameters_pb2.DownloadRequest(slice=parameters_pb2.Slice(index=self._index, count=self._count))

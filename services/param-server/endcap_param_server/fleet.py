@@ -10,7 +10,8 @@ from endcap.v1.model_pb2 import Shard
 from endcap.v1.parameters_pb2 import HeartbeatRequest, HeartbeatResponse, Replicas
 
 SILENCE_SECONDS = 5.0
-"""After this long a silent node counts as gone. A new parameter server listens as long before it drops anything."""
+"""After this long a silent node counts as gone. A new parameter server listens as long before it drops anything,
+counting from the first report, since a load balancer may be slow to let the nodes through."""
 
 
 @dataclass
@@ -33,13 +34,14 @@ class Fleet:
 
     def aim(self, targets: Mapping[str, str]) -> None:
         """Set the version that each alias should serve."""
-        self._targets, self._started = targets, min(self._started, self._clock())
+        self._targets = targets
 
     def settling(self) -> bool:
         return self._clock() < self._started + SILENCE_SECONDS
 
     def hear(self, report: HeartbeatRequest) -> HeartbeatResponse:
         now, settling = self._clock(), self.settling()
+        self._started = min(self._started, now)
         joined = self._nodes[report.node].joined if report.node in self._nodes else now
         if address := report.shard.address:  # a restarted shard has not loaded what the one before it had
             self._nodes = {name: node for name, node in self._nodes.items() if node.report.shard.address != address}
@@ -47,6 +49,8 @@ class Fleet:
         self._live = {**report.serving, **self._live}
         self._needed |= dict.fromkeys([*report.serving.values(), *(report.shard.versions if settling else ())], now)
         self._flip()
+        if relieved := report.retiring and not settling and not self._needs(report.shard):
+            self._nodes.pop(report.node, None)
         slices = self._holders(self._count, self._live.values())
         if settling and report.serving and not (slices and all(slices)):
             raise Unavailable("the parameter server is starting")
@@ -54,6 +58,7 @@ class Fleet:
             wanted=sorted(self.wanted()),
             live=dict.fromkeys(self._targets, "") | self._live,
             slices=[Replicas(addresses=addresses) for addresses in slices],
+            relieved=relieved,
         )
 
     def wanted(self) -> set[str]:
@@ -83,16 +88,28 @@ class Fleet:
             if then and all(after and set(before) <= set(after) for before, after in zip(now, then, strict=True)):
                 self._live.update(change)
 
+    def _needs(self, shard: Shard) -> bool:
+        """Whether routers use this shard, and no other that is staying could stand in for it."""
+        if not self._live or shard.count != self._count:
+            return False
+        holders = self._holders(shard.count, self._live.values())[shard.index]
+        return shard.address in holders and not self._staying().intersection(holders)
+
+    def _staying(self) -> set[str]:
+        return {node.report.shard.address for node in self._present() if not node.report.retiring}
+
     def _partial_set(self) -> int:
         """After a restart with a shard down: the number of slices according to any that has the live versions."""
         live = set(self._live.values())
         return next((shard.count for shard in self.shards() if live and live <= set(shard.versions)), 0)
 
     def _whole_set(self, versions: Collection[str]) -> int | None:
-        """The number of slices in the newest set of shards that has all of these versions."""
+        """The number of slices in the newest set of shards with all of these versions. A retiring set comes last."""
         newest_first = sorted(self._present(), key=lambda node: -node.joined)
         counts = dict.fromkeys(node.report.shard.count for node in newest_first)
-        return next((count for count in counts if count and all(self._holders(count, versions))), None)
+        sets, staying = {count: self._holders(count, versions) for count in counts if count}, self._staying()
+        whole = [count for count, slices in sets.items() if all(slices)]
+        return max(whole, key=lambda count: all(map(staying.intersection, sets[count])), default=None)
 
     def _holders(self, count: int, versions: Collection[str]) -> list[list[str]]:
         """For each of `count` slices, the addresses of the shards that have all these versions."""

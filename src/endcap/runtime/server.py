@@ -49,6 +49,9 @@ class Service:
         """Whether it should be sent calls."""
         return self.alive()
 
+    async def hand_over(self) -> None:
+        """Called first on SIGTERM. Until it returns, everything carries on."""
+
     async def leave(self) -> None:
         """Called on SIGTERM, while calls are still accepted."""
 
@@ -104,6 +107,7 @@ async def _run(create: Callable[[Settings], Service], settings: Settings, wanted
         loops += [tenant.start(loop) for tenant in tenants.values() for loop in tenant.service.loops(port)]
 
         await stop.wait()
+        await asyncio.wait([tenant.start(tenant.service.hand_over()) for tenant in tenants.values()])
         log.info("draining")
         await health.drain()
         for loop in loops:

@@ -20,7 +20,9 @@ from endcap.errors import InvalidInput, NotFound, validating
 from endcap.online.settings import Online, Retraining
 from endcap.store.redis_url import RedisUrl
 
-_COMMON = r"_.*|data|tenants?|threads|(redis|broker|allow|tls|keys|require)_.*|.*host|param_server|log_level"
+_COMMON = (
+    r"_.*|data|tenants?|threads|(redis|broker|allow|tls|keys|require)_.*|.*host|param_server|handover_.*|log_level"
+)
 """The settings of a whole process, which a tenant cannot have its own of."""
 
 NO_REDIS = "put valkey-server or redis-server on PATH for `endcap up`, or set ENDCAP_REDIS_URL"
@@ -66,6 +68,7 @@ class Settings(BaseSettings):
     allow_plaintext: bool = Field(False, description="Needed to listen beyond loopback with keys but without TLS.")
     advertised_host: str = Field("", description="Where routers reach this shard. By default, host.")
     param_server: str = Field(f"127.0.0.1:{defaults.PORT + 4}", description="Where shards and routers find it.")
+    handover_seconds: float = Field(0, ge=0, description="How long a stopping shard waits for one to take its place.")
     deadline_seconds: float = Field(2.0, gt=0, description="The longest that a recommendation may take.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="For the services' logs.")
 

@@ -420,10 +420,13 @@ class HeartbeatRequest(_message.Message):
     SHARD_FIELD_NUMBER: _builtins.int
     SERVING_FIELD_NUMBER: _builtins.int
     LEAVING_FIELD_NUMBER: _builtins.int
+    RETIRING_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     """Tells this process from every other. Required."""
     leaving: _builtins.bool
     """The process is shutting down."""
+    retiring: _builtins.bool
+    """Set by a shard that wants to stop, and serves on until it is `relieved`."""
     @_builtins.property
     def shard(self) -> _model_pb2.Shard:
         """Set by a shard."""
@@ -439,10 +442,11 @@ class HeartbeatRequest(_message.Message):
         shard: _model_pb2.Shard | None = ...,
         serving: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         leaving: _builtins.bool = ...,
+        retiring: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["shard", b"shard"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["leaving", b"leaving", "node", b"node", "serving", b"serving", "shard", b"shard"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["leaving", b"leaving", "node", b"node", "retiring", b"retiring", "serving", b"serving", "shard", b"shard"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -477,6 +481,9 @@ class HeartbeatResponse(_message.Message):
     WANTED_FIELD_NUMBER: _builtins.int
     LIVE_FIELD_NUMBER: _builtins.int
     SLICES_FIELD_NUMBER: _builtins.int
+    RELIEVED_FIELD_NUMBER: _builtins.int
+    relieved: _builtins.bool
+    """For a shard that is `retiring`: others serve its products now, and routers are no longer sent to it."""
     @_builtins.property
     def wanted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The versions to hold."""
@@ -495,10 +502,11 @@ class HeartbeatResponse(_message.Message):
         wanted: _abc.Iterable[_builtins.str] | None = ...,
         live: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         slices: _abc.Iterable[Global___Replicas] | None = ...,
+        relieved: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["live", b"live", "slices", b"slices", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["live", b"live", "relieved", b"relieved", "slices", b"slices", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
