@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -52,6 +53,7 @@ def open_store(data: str | None) -> tuple[Store, Settings]:
 
 def connect(server: str, data: str | None) -> Client:
     from endcap.client import Client
+    from endcap.runtime import keys
 
     if data:
         raise InvalidInput("give --data or --server, not both")
@@ -59,6 +61,8 @@ def connect(server: str, data: str | None) -> Client:
         raise InvalidInput(f"--server takes HOST:PORT, such as 127.0.0.1:{defaults.PORT}, not {server!r}")
     settings, key = load_settings(None), os.environ.get("ENDCAP_API_KEY", "")
     tenant = settings.tenant if "tenant" in settings.model_fields_set else ""
+    if key == keys.INTERNAL and settings.keys_dir:  # for a command run beside the services
+        key = next(iter(keys.internal(Path(settings.keys_dir))), "")
     return Client(server, key=key, tenant=tenant, tls_dir=settings.tls_dir, tls_name=settings.tls_name)
 
 
