@@ -2,16 +2,17 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from endcap import defaults, limits
+from endcap import defaults
 from endcap.errors import Unavailable
 from endcap.runtime import channels, transfer
 from endcap.runtime.identity import Identity
+from endcap.runtime.router_calls import RouterCalls
 from endcap.v1 import (
     evaluator_pb2,
     evaluator_pb2_grpc,
@@ -38,7 +39,7 @@ _BATCH = 1_000
 _PAUSES = (0.1, 0.3, 0.9)
 
 
-class Client:
+class Client(RouterCalls):
     """Calls the router at `address`, and each other service there too unless it is given its own.
 
     A `key` implies its tenant, and `tenant` is for deployments without keys. TLS is on with a `tls_dir` that holds
@@ -72,18 +73,6 @@ class Client:
         """For every service of `endcap up --port PORT`. `options` are those of `Client`."""
         router, ingest, trainer, evaluator, param_server = (channels.address(host, port + i) for i in range(5))
         return cls(router, ingest=ingest, trainer=trainer, evaluator=evaluator, param_server=param_server, **options)
-
-    def recommend(
-        self,
-        customer_id: str = "",
-        n: int = defaults.LIST_LENGTH,
-        alias: str = defaults.ALIAS,
-        context: Mapping[str, str] = {},
-    ) -> recommender_pb2.RecommendResponse:
-        limits.check_list_length(n)
-        request = recommender_pb2.RecommendRequest(customer_id=customer_id, n=n, alias=alias, context=context)
-        response: recommender_pb2.RecommendResponse = self._call("router", "Recommend", request)
-        return response
 
     def status(self) -> model_pb2.Status:
         status: model_pb2.Status = self._call("router", "GetStatus", recommender_pb2.GetStatusRequest()).status
@@ -168,6 +157,15 @@ class Client:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _ask(self, method: str, request: Any) -> Any:
+        return self._call("router", method, request)
+
+    def _ask_each(
+        self, requests: Iterator[recommender_pb2.StreamListsRequest]
+    ) -> Iterator[recommender_pb2.StreamListsResponse]:
+        with self._calling("router"):
+            yield from self._stubs["router"].StreamLists(requests)
 
     def _call(self, service: str, method: str, request: Any, pauses: tuple[float, ...] = ()) -> Any:
         try:

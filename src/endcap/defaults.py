@@ -1,10 +1,13 @@
 """Defaults that the command line, the settings and the Python API share."""
 
+from typing import Final
+
 ALIAS = "main"
 DATA = "endcap-data"
 TENANT = "default"
 MODEL = "hybrid"
 LIST_LENGTH = 10
+PLACEMENT: Final = "for-you"
 PORT = 50051
 SERVICES = ("router", "ingest", "trainer", "evaluator", "param-server")
 """`endcap up` puts them on consecutive ports in this order."""

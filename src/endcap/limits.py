@@ -11,6 +11,10 @@ TEXT_LENGTH = 100_000
 ROW_BYTES = 4 * 2**20
 """One row of an imported text file."""
 LIST_LENGTH = 1_000
+PAGED_PRODUCTS = 5_000
+NAMED_PRODUCTS = 1_000
+"""The current products of a request, a list to rerank, or the pairs to score."""
+PAGE_LISTS = 20
 LABEL_LENGTH = 1_000
 """A category, brand or tag in a filter."""
 FILTER_LABELS = 1_000
@@ -33,6 +37,11 @@ SEEN_EVENTS = 1_600_000
 def check_list_length(n: int) -> None:
     if not 1 <= n <= LIST_LENGTH:
         raise InvalidInput(f"n must be from 1 to {LIST_LENGTH:,}, not {n}")
+
+
+def check_count(field: str, count: int, least: int, most: int) -> None:
+    if not least <= count <= most:
+        raise InvalidInput(f"{field} must have from {least} to {most:,} entries, not {count:,}")
 
 
 def check_name(field: str, value: str) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from endcap import defaults, limits
@@ -81,7 +82,11 @@ def fit(
         recipe = Recipe(model=model, settings=settings, tune=tune, trials=trials, **_shared(weights, prefilter))
     study = _study(recipe, events, products)
     evaluation = study.evaluate() if tune else None
-    return Recommender(study.tune(), evaluation, study.fit(), study.dataset, not isinstance(events, pl.DataFrame))
+    fitted, catalogue = study.fit(), study.dataset.details.catalogue
+    stocked = replace(fitted.head, catalogue=fitted.head.catalogue.updated(np.arange(len(catalogue)), catalogue))
+    return Recommender(
+        study.tune(), evaluation, replace(fitted, head=stocked), study.dataset, not isinstance(events, pl.DataFrame)
+    )
 
 
 def evaluate(

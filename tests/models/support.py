@@ -9,6 +9,7 @@ from benchmarks.shops import shop
 from endcap import models
 from endcap.ranking import path
 from endcap.ranking.customers import Customers
+from endcap.ranking.eligible import Eligible
 from endcap.store import layout
 
 VARIANTS = {name: (name, {}) for name in models.ALGORITHMS} | {
@@ -47,3 +48,7 @@ def similarities(name, dataset, **settings):
     """A model of neighbours as a dense matrix."""
     shape = models.fit(name, settings, dataset).shapes[name]
     return shape.similarities.to_scipy(len(dataset.products)).toarray().astype(np.float64)
+
+
+def unowned(customers):
+    return Eligible(customers.head.catalogue, customers.histories.owned)

@@ -14,7 +14,7 @@ from endcap.ranking import path
 from endcap.ranking.customers import Customers
 from endcap.ranking.model import Model
 from endcap.store import layout
-from tests.models.support import CONTEXTS, VARIANTS, furnished_shop, lists_of, same_model
+from tests.models.support import CONTEXTS, VARIANTS, furnished_shop, lists_of, same_model, unowned
 from tests.support import dataset_of
 
 pytestmark = pytest.mark.parametrize("variant", VARIANTS)
@@ -57,18 +57,16 @@ def test_slices_give_the_lists_of_the_whole(variant, count):
     model = fitted(variant)
     customers = customers_of(model)
     slices = [model.slice(shop().products.shard(index, count)) for index in range(count)]
-    found = [
-        path.search(shapes, customers.queries, customers.histories.owned, 10, model.head.depth) for shapes in slices
-    ]
-    assert same_lists(path.rank(model.head, customers, found, 10), path.recommend(model, customers, 10))
+    found = [path.search(shapes, customers.queries, unowned(customers), 10, model.head.depth) for shapes in slices]
+    assert same_lists(
+        path.rank(model.head, customers, found, 10, unowned(customers)), path.recommend(model, customers, 10)
+    )
 
 
 def test_a_slice_with_no_products_finds_nothing(variant):
     model = fitted(variant)
     customers = customers_of(model)
-    found = path.search(
-        model.slice(np.zeros(0, np.int32)), customers.queries, customers.histories.owned, 5, model.head.depth
-    )
+    found = path.search(model.slice(np.zeros(0, np.int32)), customers.queries, unowned(customers), 5, model.head.depth)
     assert all((picks == top.NOTHING).all() for picks in found.picks.values())
 
 

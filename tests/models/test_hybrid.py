@@ -18,11 +18,10 @@ from endcap.progress import silent
 from endcap.ranking import features, path
 from endcap.ranking.customers import Customers
 from endcap.ranking.forest import predict
-from endcap.runtime import reports
 from endcap.training import gate
 from endcap.training.recipe import Recipe
 from endcap.training.study import Study
-from tests.models.support import furnished_shop, lists_of, named_list, same_model
+from tests.models.support import furnished_shop, lists_of, named_list, same_model, unowned
 from tests.support import dataset_of
 
 QUICK = {"budget_seconds": 2}
@@ -104,7 +103,7 @@ def test_the_kernel_predicts_what_lightgbm_does():
 def test_the_pool_holds_every_sources_score_and_cause_for_each_sources_best():
     model = fitted()
     batch = customers(model, range(20))
-    pool = path.search(model.shapes, batch.queries, batch.histories.owned, 5, 5).pool
+    pool = path.search(model.shapes, batch.queries, unowned(batch), 5, 5).pool
     owned = batch.histories.owned.to_scipy(400).toarray() > 0
     for source, name in enumerate(sorted(model.shapes)):
         scores = model.shapes[name].scores(batch.queries[name])
@@ -122,7 +121,7 @@ def test_the_pool_holds_every_sources_score_and_cause_for_each_sources_best():
 def test_a_brands_share_is_the_part_of_the_history_that_has_that_brand():
     now, _ = Hybrid(**QUICK).gather(shop(), silent)
     batch = customers(fitted(), range(30))
-    pool = path.search(fitted().shapes, batch.queries, batch.histories.owned, 5, 5).pool
+    pool = path.search(fitted().shapes, batch.queries, unowned(batch), 5, 5).pool
     table = features.of(now.traits, batch.histories, pool)
     brands = shop().details.catalogue["brand"].to_list()
     for row in range(30):
@@ -158,10 +157,7 @@ def test_a_reason_names_a_product_that_the_customer_took_or_the_products_own_cat
 
 def test_only_a_stranger_gets_a_fallback_and_it_is_what_trends():
     model = fitted()
-    labelled = [
-        reports.recommendations(path.recommend(model, customers(model, [row]), 5), model.head, "v") for row in (-1, 0)
-    ]
-    assert [response.fallback for response in labelled] == [True, False]
+    assert path.recommend(model, customers(model, [-1, 0]), 5).strangers.tolist() == [True, False]
     assert named_list(model, shop(), n=5) == named_list(models.fit("trending", {}, shop()), shop(), n=5)
 
 

@@ -10,6 +10,7 @@ from endcap.cli.processes import Process, stop
 from endcap.errors import Unavailable
 from endcap.store import live as redis_live
 from endcap.store.published import Published
+from endcap.v1.recommender_pb2 import LEVEL_TRENDING
 from tests.services.running import exported, failed_or_degraded, ids, kill, live, load
 from tests.support import publish, until
 
@@ -55,12 +56,14 @@ def test_a_dead_shard_gives_the_best_of_the_rest_marked_degraded(deployment, cli
     assert ids(client.recommend("c1")) == whole[:10]
 
 
-def test_with_no_shard_at_all_best_sellers_still_leave_out_purchases(deployment, client, small_shop):
-    bought, best_sellers = set(small_shop[0].filter(customer_id="c1")["product_id"]), ids(client.recommend(n=200))
+def test_with_no_shard_at_all_what_trends_still_leaves_out_purchases(deployment, client, small_shop):
+    bought = set(small_shop[0].filter(customer_id="c1")["product_id"])
+    trending = ids(client.recommend(n=200, placement="trending"))
     with down(deployment, "shard-0", "shard-1", "shard-2"):
         response = client.recommend("c1", n=50)
     assert (response.degraded, response.fallback) == (True, True)
-    assert ids(response) == [product for product in best_sellers if product not in bought][:50] != best_sellers[:50]
+    assert response.level == LEVEL_TRENDING
+    assert ids(response) == [product for product in trending if product not in bought][:50] != trending[:50]
 
 
 def test_losing_one_of_two_replicas_goes_unnoticed(deployment, client):

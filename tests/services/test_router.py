@@ -32,7 +32,7 @@ def test_each_product_is_in_exactly_one_shard(deployment, served_store):
     vectors, held = Published(served_store, manifest).model.shapes["als"].vectors, []
     for index in range(3):
         with channels.channel(deployment.members[f"shard-{index}"].address) as channel:
-            answer = ShardServiceStub(channel).GetVectors(everything)
+            (answer,) = ShardServiceStub(channel).GetVectors(iter([everything]))
         products = np.frombuffer(answer.products, np.int32)
         assert 80 < len(products) < 190
         assert answer.vectors["als"] == vectors[products].tobytes()
@@ -105,7 +105,9 @@ def test_several_aliases_are_live_at_once(client, served_store):
 
 def test_the_command_line_gives_the_same_answer_from_the_server_and_from_the_store(deployment, served_store):
     served = endcap("recommend", "--customer", "c6", "--server", deployment.members["router"].address, "--json").json
-    assert served == endcap("recommend", "--customer", "c6", "--data", served_store.url, "--json").json
+    stored = endcap("recommend", "--customer", "c6", "--data", served_store.url, "--json").json
+    assert served.pop("attribution_token") != stored.pop("attribution_token")
+    assert served == stored
     assert set(served["products"][0]) == {"product_id", "score", "reason"}
 
 
@@ -118,6 +120,11 @@ def test_the_command_line_gives_the_same_answer_from_the_server_and_from_the_sto
         {"customer_id": "x" * 257},
         {"alias": "../a"},
         {"context": {"a": "x" * 100_000}},
+        {"visitor_id": "x" * 257},
+        {"product_ids": ["p1"] * 1001},
+        {"product_ids": [], "placement": "similar"},
+        {"page_token": "nonsense"},
+        {"filter": {"brands": ["a"] * 1001}},
     ],
 )
 def test_an_invalid_request_names_its_field(deployment, fields):
@@ -131,11 +138,18 @@ def test_a_shard_refuses_arrays_that_do_not_fit(deployment, served_store):
     version = served_store.promoted("main").version
     with channels.channel(deployment.members["shard-0"].address) as channel:
         shard = ShardServiceStub(channel)
-        for fields in ({"queries": {"als": {"values": bytes(8)}}}, {"queries": {"other": {}}}, {"excluded": b"abc"}):
+        queries = [{"queries": {"als": {"values": bytes(8)}}}, {"queries": {"other": {}}}]
+        for fields in (
+            *queries,
+            {"excluded": b"abc"},
+            {"only": b"\xff" * 4},
+            {"wanted": bytes(8)},
+            {"criteria": b"[1"},
+        ):
             with status(StatusCode.INVALID_ARGUMENT, next(iter(fields))):
-                shard.Search(SearchRequest(version=version, n=1, **fields))
+                next(shard.Search(iter([SearchRequest(version=version, n=1, **fields)])))
         with status(StatusCode.NOT_FOUND):
-            shard.Search(SearchRequest(version="other", n=1))
+            next(shard.Search(iter([SearchRequest(version="other", n=1)])))
 
 
 def test_calling_the_wrong_service_says_so(deployment):

@@ -18,8 +18,8 @@ _TEXT = ("product_id", "customer_id", "visitor_id", "order_id", "type", "event_i
 
 
 def events_table(batch: Sequence[Event]) -> pl.DataFrame:
-    _check_size("events", batch)
     now = time_ns() // 1000
+    limits.check_count("events", len(batch), 1, limits.BATCH_SIZE)
     columns: dict[str, Any] = {name: [getattr(event, name) or None for event in batch] for name in _TEXT}
     columns |= {name: _optional(batch, name) for name in ("quantity", "price")}
     columns["context"] = [json.dumps(dict(e.context), sort_keys=True) if e.context else None for e in batch]
@@ -31,7 +31,7 @@ def events_table(batch: Sequence[Event]) -> pl.DataFrame:
 
 
 def products_table(batch: Sequence[Product]) -> pl.DataFrame:
-    _check_size("products", batch)
+    limits.check_count("products", len(batch), 1, limits.BATCH_SIZE)
     optional = ("title", "description", "category", "brand", "price", "available", "hidden")
     columns: dict[str, Any] = {name: _optional(batch, name) for name in optional}
     columns |= {name: _times("products", batch, name) for name in ("published_at", "updated_at")}
@@ -65,8 +65,3 @@ def _times(noun: str, batch: Sequence[Any], field: str) -> list[int | None]:
         if time is not None and not (0 <= time.seconds <= _LAST_SECOND and 0 <= time.nanos < 10**9):
             raise InvalidInput(f"{noun}[{position}]: {field} must be within the years 1970 to 9999")
     return [None if time is None else time.seconds * 10**6 + time.nanos // 1000 for time in times]
-
-
-def _check_size(noun: str, batch: Sequence[Any]) -> None:
-    if not 1 <= len(batch) <= limits.BATCH_SIZE:
-        raise InvalidInput(f"{noun} must have from 1 to {limits.BATCH_SIZE:,} entries, not {len(batch):,}")

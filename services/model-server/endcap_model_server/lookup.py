@@ -9,11 +9,12 @@ import grpc
 import numpy as np
 
 from endcap import limits
+from endcap.compute import Array
 from endcap.data.activity import ACTIVITY
 from endcap.data.histories import Histories
 from endcap.errors import Unavailable
 from endcap.ranking.customers import Customers
-from endcap.ranking.model import Head
+from endcap.ranking.model import Head, Shapes
 from endcap.runtime.handlers import time_left
 from endcap.store.customer_rows import Found, Reader
 from endcap.v1.parameters_pb2 import GetCustomerRequest
@@ -29,7 +30,7 @@ class Lookup:
     shards: FanOut
 
     async def customer(
-        self, version: str, head: Head, customer_id: str, visitor_id: str = ""
+        self, version: str, head: Head, customer_id: str, visitor_id: str, *, fold: bool
     ) -> tuple[Customers, bool]:
         """The customer, and whether everything that knows of them answered."""
         if not (customer_id or visitor_id):
@@ -39,18 +40,24 @@ class Lookup:
         histories = with_recent(head, stored.histories, recent) if recent else stored.histories
         if histories is stored.histories:
             return stored, complete
-        if not stored.vectors:
+        if not (fold and stored.vectors):
             return replace(stored, histories=histories), complete
-        request = GetVectorsRequest(version=version, products=np.unique(histories.events["product"]).tobytes())
-        answers, all_answered = await self.shards.ask("GetVectors", request)
-        if not all_answered:  # the old query will do, as long as new purchases are left out
+        shapes = await self.vectors(version, head, np.unique(histories.events["product"]))
+        if shapes is None:  # the old query will do, as long as new purchases are left out
             return replace(stored, histories=histories), False
-        current = Customers.of(head, histories, wire.factors(answers, head.sources))
+        current = Customers.of(head, histories, shapes)
         if self.redis and complete and customer_id:
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(time_left() / 4):
                     await self.redis.replace(version, customer_id, current.row(0))
         return current, complete
+
+    async def vectors(self, version: str, head: Head, products: Array) -> Shapes | None:
+        """None unless every slice answers."""
+        answers, complete = await self.shards.ask(
+            "GetVectors", GetVectorsRequest(version=version, products=products.tobytes())
+        )
+        return wire.factors(answers, head.sources) if complete else None
 
     async def _read(self, version: str, customer_id: str, visitor_id: str) -> tuple[bytes | None, bytes | None, bool]:
         found, complete = Found(loaded=False, row=None, recent=None), True

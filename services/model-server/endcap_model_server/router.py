@@ -1,31 +1,38 @@
 """RecommenderService."""
 
-from dataclasses import replace
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import cache
+from math import inf
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
-import numpy as np
-from prometheus_client import Counter
+from prometheus_client import Counter, Histogram
 
-from endcap import defaults, limits
-from endcap.data.activity import ACTIVITY
+from endcap import limits
 from endcap.errors import NotFound, NotReady, Unavailable
-from endcap.ranking import path
-from endcap.ranking.customers import Customers
 from endcap.ranking.model import Head
-from endcap.runtime import channels, reports
-from endcap.runtime.handlers import time_left
+from endcap.ranking.placing import Level
+from endcap.runtime import channels
+from endcap.runtime.answers import Answers
+from endcap.runtime.handlers import BUCKETS, time_left, within
 from endcap.runtime.settings import Settings
 from endcap.store import layout, live
 from endcap.store.customer_rows import Reader
 from endcap.v1 import parameters_pb2
 from endcap.v1 import recommender_pb2 as pb
-from endcap_model_server import wire
+from endcap_model_server import rehearsal
+from endcap_model_server.admission import Admission
 from endcap_model_server.fan_out import FanOut
-from endcap_model_server.lookup import Lookup, with_recent
+from endcap_model_server.lookup import Lookup
 from endcap_model_server.node import Node
+from endcap_model_server.remote import Remote, Stages
 
-_LISTS = Counter("endcap_lists", "Lists served.", ["alias", "fallback", "degraded"])
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+_LISTS = Counter("endcap_lists", "Lists served.", ["tenant", "placement", "level", "degraded"])
+_SECONDS = Histogram("endcap_placement_seconds", "Time until a list is made.", ["tenant", "placement"], buckets=BUCKETS)
+_lists, _seconds = cache(_LISTS.labels), cache(_SECONDS.labels)
 
 
 class Router(Node[Head]):
@@ -34,26 +41,41 @@ class Router(Node[Head]):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._serving: dict[str, tuple[str, Head]] = {}
-        self.deadlines = {"Recommend": settings.deadline_seconds}
+        self.deadlines = dict.fromkeys(["Recommend", "RecommendPage", "Rerank", "Explain"], settings.deadline_seconds)
+        self._admission = Admission()
         self._shards = FanOut(settings)
         url = settings.redis_url
         redis = Reader(live.connect_async(url), live.Keys(settings.tenant)) if url else None
         self._lookup = Lookup(redis, self.parameters, self._shards)
 
     async def Recommend(self, request: pb.RecommendRequest) -> pb.RecommendResponse:
-        n, alias = request.n if request.HasField("n") else defaults.LIST_LENGTH, request.alias or defaults.ALIAS
-        limits.check_list_length(n)
-        limits.check_id("customer_id", request.customer_id)
-        version, head = self._serving.get(alias) or self._refuse(alias)
-        customer, known = await self._lookup.customer(version, head, request.customer_id)
-        if request.context:
-            limits.check_context(request.context)
-            customer = replace(customer, contexts=[dict(request.context)])
-        answers, searched = await self._shards.ask("Search", wire.search_request(version, customer, n))
-        lists = path.rank(head, customer, [wire.candidates(answer) for answer in answers], n)
-        response = reports.recommendations(lists, head, version, degraded=not (known and searched))
-        _LISTS.labels(alias, response.fallback, response.degraded).inc()
+        started, response = time.monotonic(), await self._answer(Answers.recommend, request)
+        self._served(started, response)
         return response
+
+    async def RecommendPage(self, request: pb.RecommendPageRequest) -> pb.RecommendPageResponse:
+        started, response = time.monotonic(), await self._answer(Answers.page, request)
+        self._served(started, *response.lists)
+        return response
+
+    async def StreamLists(
+        self, requests: AsyncIterator[pb.StreamListsRequest]
+    ) -> AsyncIterator[pb.StreamListsResponse]:
+        async for each in requests:
+            started, response = time.monotonic(), await self._answer(Answers.recommend, each.request, patient=True)
+            self._served(started, response)
+            yield pb.StreamListsResponse(list=response, customer_id=each.request.customer_id)
+
+    async def Rerank(self, request: pb.RerankRequest) -> pb.RerankResponse:
+        started, response = time.monotonic(), await self._answer(Answers.rerank, request)
+        self._served(started, response.list)
+        return response
+
+    async def Score(self, request: pb.ScoreRequest) -> pb.ScoreResponse:
+        return await self._answer(Answers.score, request)
+
+    async def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
+        return await self._answer(Answers.explain, request)
 
     async def GetStatus(self, request: pb.GetStatusRequest) -> pb.GetStatusResponse:
         with channels.calling("param-server", self.settings.param_server):
@@ -71,16 +93,28 @@ class Router(Node[Head]):
 
     def open(self, version: str, folder: Path) -> Head:
         head = layout.read_head(folder)
-        nobody = Customers.from_rows(head, [None]).histories
-        histories = with_recent(head, nobody, np.zeros(1, ACTIVITY).tobytes())
-        customer = Customers.of(head, histories, wire.factors([], head.sources))
-        path.rank(head, customer, [path.Candidates.none(head)], 1)
+        rehearsal.rehearse(head)
         return head
 
     def follow(self, plan: parameters_pb2.HeartbeatResponse) -> None:
         super().follow(plan)
         self._shards.follow(plan.slices)
         self._serving |= {alias: (v, self.versions[v]) for alias, v in plan.live.items() if v in self.versions}
+
+    async def _answer(
+        self, method: Callable[[Answers, Request], Awaitable[Response]], request: Request, patient: bool = False
+    ) -> Response:
+        def version_of(alias: str) -> Remote:
+            return Remote(*self._serving.get(alias) or self._refuse(alias), self._lookup, stages)
+
+        async with self._admission.turn(inf if patient else time_left()) as level:
+            with Stages() as stages, within(self.settings.deadline_seconds if patient else inf):
+                return await method(Answers(self.settings.placements, version_of, level), request)
+
+    def _served(self, started: float, *lists: pb.RecommendResponse) -> None:
+        for each in lists:
+            _lists(self.settings.tenant, each.placement, Level(each.level).name.lower(), each.degraded).inc()
+            _seconds(self.settings.tenant, each.placement).observe(time.monotonic() - started)
 
     def _refuse(self, alias: str) -> NoReturn:
         limits.check_name("alias", alias)

@@ -1,14 +1,19 @@
 """ShardService."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from endcap import limits
+from endcap.compute.sparse import Sparse
 from endcap.errors import NotFound
 from endcap.ranking import path
+from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.customers import Customers
+from endcap.ranking.eligible import Eligible
 from endcap.ranking.model import Shapes
+from endcap.ranking.version import Search
 from endcap.runtime import channels
 from endcap.runtime.server import Loop
 from endcap.runtime.settings import Settings
@@ -26,10 +31,11 @@ _INLINE_PRODUCTS = 250_000
 @dataclass(frozen=True)
 class Slice:
     shapes: Shapes
+    catalogue: Catalogue
     products: int
 
     def search(self, request: pb.SearchRequest) -> pb.SearchResponse:
-        return wire.search_response(path.search(self.shapes, *wire.search_arguments(request, self.shapes)))
+        return wire.search_response(path.search(self.shapes, *wire.search_of(request, self.shapes, self.catalogue)))
 
 
 class Shard(Node[Slice]):
@@ -41,14 +47,13 @@ class Shard(Node[Slice]):
         self._index, self._count, self._address = index, count, ""
         self._handover = Handover()
 
-    async def Search(self, request: pb.SearchRequest) -> pb.SearchResponse:
-        held = self._slice(request.version)
-        return (
-            held.search(request) if held.products < _INLINE_PRODUCTS else await asyncio.to_thread(held.search, request)
-        )
+    async def Search(self, requests: AsyncIterator[pb.SearchRequest]) -> AsyncIterator[pb.SearchResponse]:
+        async for request in requests:
+            yield await self._search(request)
 
-    async def GetVectors(self, request: pb.GetVectorsRequest) -> pb.GetVectorsResponse:
-        return wire.vectors_response(request, self._slice(request.version).shapes)
+    async def GetVectors(self, requests: AsyncIterator[pb.GetVectorsRequest]) -> AsyncIterator[pb.GetVectorsResponse]:
+        async for request in requests:
+            yield wire.vectors_response(request, self._slice(request.version).shapes)
 
     def loops(self, port: int) -> list[Loop]:
         self._address = channels.address(self.settings.advertised_host or self.settings.host, port)
@@ -78,9 +83,19 @@ class Shard(Node[Slice]):
 
     def open(self, version: str, folder: Path) -> Slice:
         head = layout.read_head(folder)
-        held = Slice(layout.read_shapes(folder), len(head.encoding.products) // self._count)
-        held.search(wire.search_request(version, Customers.from_rows(head, [None]), 1))
+        held = Slice(layout.read_shapes(folder), head.catalogue, len(head.encoding.products) // self._count)
+        nobody = Search(
+            Customers.from_rows(head, [None]).queries, Eligible(head.catalogue, Sparse.empty(1)), 1, head.depth or 1
+        )
+        held.search(wire.search_request(version, nobody))
         return held
+
+    async def _search(self, request: pb.SearchRequest) -> pb.SearchResponse:
+        """Apart from `Search`, so that an idle stream keeps no old version in memory."""
+        held = self._slice(request.version)
+        return (
+            held.search(request) if held.products < _INLINE_PRODUCTS else await asyncio.to_thread(held.search, request)
+        )
 
     def _slice(self, version: str) -> Slice:
         if version not in self.versions:

@@ -1,26 +1,44 @@
 """One customer's queries and candidates as packed arrays. Kernels check no bounds, so sizes are checked here."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from endcap import limits
 from endcap.compute import Array
 from endcap.compute.sparse import Sparse
-from endcap.errors import InvalidInput
-from endcap.ranking.customers import Customers
+from endcap.errors import InvalidInput, validating
+from endcap.ranking.catalogue import Catalogue
+from endcap.ranking.eligible import Eligible
 from endcap.ranking.factors import Factors
+from endcap.ranking.filters import AVAILABLE, Criteria
 from endcap.ranking.model import Shapes, Source
 from endcap.ranking.path import Candidates
 from endcap.ranking.pool import Pool
 from endcap.ranking.shape import Queries
+from endcap.ranking.version import Search
 from endcap.v1 import shard_pb2 as pb
 
+_CRITERIA = TypeAdapter(tuple[Criteria, ...])
+_USUAL = (AVAILABLE,)
 
-def search_request(version: str, customer: Customers, n: int) -> pb.SearchRequest:
-    excluded = customer.histories.owned.columns.tobytes()
-    request = pb.SearchRequest(version=version, excluded=excluded, n=n, depth=customer.head.depth)
-    for name, query in customer.queries.items():
+
+def search_request(version: str, search: Search) -> pb.SearchRequest:
+    eligible = search.eligible
+    criteria = b"" if eligible.criteria == _USUAL else _CRITERIA.dump_json(eligible.criteria, exclude_defaults=True)
+    request = pb.SearchRequest(
+        version=version,
+        excluded=eligible.excluded.columns.tobytes(),
+        n=search.n,
+        depth=search.depth,
+        criteria=criteria,
+        only=None if eligible.only is None else eligible.only.tobytes(),
+        products=len(eligible.catalogue),
+        wanted=None if search.wanted is None else search.wanted.tobytes(),
+    )
+    for name, query in search.queries.items():
         packed = request.queries[name]
         if isinstance(query, Sparse):
             packed.values, packed.columns = query.values.tobytes(), query.columns.tobytes()
@@ -29,13 +47,17 @@ def search_request(version: str, customer: Customers, n: int) -> pb.SearchReques
     return request
 
 
-def search_arguments(request: pb.SearchRequest, shapes: Shapes) -> tuple[dict[str, Queries], Sparse, int, int]:
+def search_of(request: pb.SearchRequest, shapes: Shapes, catalogue: Catalogue) -> Search:
     limits.check_list_length(request.n)
     if not 0 <= request.depth <= limits.LIST_LENGTH:
         raise InvalidInput(f"depth must be from 0 to {limits.LIST_LENGTH:,}, not {request.depth}")
     queries = {name: _query(name, packed, shapes) for name, packed in request.queries.items()}
-    excluded = _array("excluded", request.excluded, np.int32)
-    return queries, Sparse(np.array([0, len(excluded)]), excluded, np.empty(0, np.float32)), request.n, request.depth
+    only, wanted = (
+        _products(name, getattr(request, name)) if request.HasField(name) else None for name in ("only", "wanted")
+    )
+    excluded = Sparse.row(_array("excluded", request.excluded, np.int32))
+    eligible = Eligible(catalogue, excluded, _criteria(request.criteria), only, request.products or None)
+    return Search(queries, eligible, request.n, request.depth, wanted)
 
 
 def search_response(candidates: Candidates) -> pb.SearchResponse:
@@ -85,9 +107,24 @@ def _query(name: str, packed: pb.Query, shapes: Shapes) -> Queries:
         if len(values) != width:
             raise InvalidInput(f"queries: {name} has {width} factors, not {len(values)}")
         return values[None]
-    if len(values) != len(columns) or ((columns < 0) | (columns >= width)).any():
-        raise InvalidInput(f"queries: {name} needs one value for each column, and columns from 0 to under {width}")
-    return Sparse(np.array([0, len(columns)]), columns, values)
+    if len(values) != len(columns):
+        raise InvalidInput(f"queries: {name} needs one value for each column")
+    query = Sparse(np.array([0, len(columns)]), columns, values)
+    known = columns.view(np.uint32) < width  # the router may have heard of a new product first
+    return query if known.all() else query.where(known)
+
+
+@lru_cache(maxsize=64)
+def _criteria(content: bytes) -> tuple[Criteria, ...]:
+    with validating("criteria"):
+        return _CRITERIA.validate_json(content) if content else _USUAL
+
+
+def _products(field: str, content: bytes) -> Array:
+    products = _array(field, content, np.int32)
+    if (np.diff(products, prepend=-1) <= 0).any():
+        raise InvalidInput(f"{field} must ascend from 0")
+    return products
 
 
 def _array(field: str, content: bytes, dtype: type[np.generic]) -> Array:

@@ -1,36 +1,87 @@
 """`endcap export`."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from endcap import defaults
 from endcap.cli import output
-from endcap.cli.options import Alias, Data, Json, Length, open_store
+from endcap.cli.options import Data, Json, Length, ServedAlias, Server, connect, open_store
+from endcap.errors import InvalidInput
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from endcap.v1.recommender_pb2 import RecommendResponse
 
 
 def export(
     out: Annotated[Path, Option(help="A .csv or .parquet file to write.")],
     customers: Annotated[Path | None, Option(help="A file of ids, one to a line.", show_default="everyone")] = None,
+    placement: Annotated[str, Option(metavar="NAME", help="With its filter and rules.")] = defaults.PLACEMENT,
     n: Length = defaults.LIST_LENGTH,
-    alias: Alias = defaults.ALIAS,
+    alias: ServedAlias = "",
     data: Data = None,
+    server: Server = None,
     as_json: Json = False,
 ) -> None:
     """Write each customer's list: customer_id, rank, product_id, score."""
-    store, _ = open_store(data)
-    manifest = store.promoted(alias)
-    from endcap.data import exports
-    from endcap.store.published import Published
+    versions: set[str] = set()
+    if not server:
+        tables = _from_store(data, customers, placement, n, alias, versions)
+    elif customers:
+        from endcap.data.exports import read_customer_ids
 
-    ids, strangers = exports.read_customer_ids(customers, store.lake.events()) if customers else (None, 0)
-    if strangers:
-        output.note(f"{strangers:,} of the ids in {customers} have no events, so their lists are not personal.")
+        lists = connect(server, data).stream(
+            read_customer_ids(customers)[0].unique(), n=n, alias=alias, placement=placement
+        )
+        tables = _tables(lists, versions)
+    else:
+        raise InvalidInput("a router does not list its customers: give --customers, or export with --data")
+    from endcap.data import exports
+
     with output.progress() as progress:
         progress("exporting", 0)
-        count = exports.write(Published(store, manifest).recommendations(ids, n), out)
+        count = exports.write(tables, out)
+    version = ", ".join(sorted(versions))
     if as_json:
-        output.emit({"customers": count, "model_version": manifest.version, "out": str(out)})
+        output.emit({"customers": count, "model_version": version, "out": str(out)})
     else:
-        print(f"Wrote lists for {count:,} customers to {out}, from version {manifest.version}.")
+        print(f"Wrote lists for {count:,} customers to {out}, from version {version}.")
+
+
+def _from_store(
+    data: str | None, customers: Path | None, name: str, n: int, alias: str, versions: set[str]
+) -> Iterator[pl.DataFrame]:
+    store, settings = open_store(data)
+    from endcap.ranking.placements import named
+
+    placement = named(name, settings.placements)
+    manifest = store.promoted(alias or placement.alias)
+    versions.add(manifest.version)
+    from endcap.data.exports import read_customer_ids
+    from endcap.store.published import Published
+
+    ids, strangers = read_customer_ids(customers, store.lake.events()) if customers else (None, 0)
+    if strangers:
+        output.note(f"{strangers:,} of the ids in {customers} have no events, so their lists are not personal.")
+    return Published(store, manifest).recommendations(ids, n, placement)
+
+
+def _tables(lists: Iterable[tuple[str, RecommendResponse]], versions: set[str]) -> Iterator[pl.DataFrame]:
+    import polars as pl
+
+    from endcap.data.exports import COLUMNS
+
+    rows = []
+    for customer_id, response in lists:
+        versions.add(response.model_version)
+        rows += [(customer_id, rank, each.product_id, each.score) for rank, each in enumerate(response.products, 1)]
+        if len(rows) >= 100_000:
+            yield pl.DataFrame(rows, COLUMNS, orient="row")
+            rows = []
+    yield pl.DataFrame(rows, COLUMNS, orient="row")

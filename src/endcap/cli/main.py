@@ -14,6 +14,7 @@ from endcap.cli import (
     output,
     recommending,
     serving,
+    tracking,
     training,
 )
 from endcap.cli.tenancy import with_tenant
@@ -44,7 +45,8 @@ app.command()(exporting.export)
 app.command()(serving.up)
 app.command()(serving.serve)
 app.command()(recommending.recommend)
-app.command()(recommending.track)
+app.command()(recommending.score)
+app.command()(tracking.track)
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 app.command()(inspecting.status)

@@ -24,6 +24,7 @@ Data = Annotated[str | None, Option(metavar="DIR|s3://…", help="The store.", s
 Server = Annotated[str | None, Option(metavar="HOST:PORT", help="Ask a running service instead of the store.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 Alias = Annotated[str, Option(help="The name that a model is served under.")]
+ServedAlias = Annotated[str, Option("--alias", help="The model to ask.", show_default="the placement's")]
 Length = Annotated[int, Option("-n", help="How many products in a list.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Fix a setting of the model.")]
 Since = Annotated[

@@ -23,6 +23,11 @@ class Sparse(NamedTuple):
         return cls(np.zeros(rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
 
     @classmethod
+    def row(cls, columns: Array) -> Self:
+        """One row, with a one at each of the ascending `columns`."""
+        return cls(np.array([0, len(columns)]), columns.astype(np.int32, copy=False), np.ones(len(columns), np.float32))
+
+    @classmethod
     def one_hot(cls, columns: Array) -> Self:
         """A one in each row, at its column. Column -1 leaves a row empty."""
         chosen = columns[columns >= 0].astype(np.int32)

@@ -12,6 +12,8 @@ from endcap.compute.kernels import inline, kernel
 NOTHING = np.iinfo(np.int64).min
 """Pads a list that is short. It unpacks to product -1."""
 _LOW_31 = 0x7FFFFFFF
+EVERY = np.zeros(0, bool)
+"""The mask that allows every product."""
 
 
 def empty(rows: int, n: int) -> Array:
@@ -46,6 +48,11 @@ def threshold(heap: Array) -> np.float32:
     bits = heap[0] >> 32
     worst = np.int32(bits ^ ((bits >> 63) & _LOW_31)).view(np.float32)
     return np.float32(-np.inf) if heap[0] == NOTHING else worst
+
+
+@inline
+def allows(mask: Array, product: int) -> bool:
+    return not len(mask) or (product < len(mask) and mask[product])
 
 
 @kernel

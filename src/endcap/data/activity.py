@@ -18,6 +18,7 @@ ACTIVITY = np.dtype(
         ("type", "<i8"),  # a hash of the name
         ("time", "<i8"),  # seconds since 1970, or 0 if unknown
         ("quantity", "<f4"),
+        ("milliseconds", "<u2"),  # past `time`, which tell the order of quick views
         ("imported", "?"),
     ]
 )
@@ -34,6 +35,7 @@ def columns() -> list[pl.Expr]:
         hashed(pl.col("type")).alias("type"),
         pl.col("timestamp").dt.epoch("s").fill_null(0).alias("time"),
         pl.col("quantity"),
+        pl.col("timestamp").dt.millisecond().fill_null(0).cast(pl.UInt16).alias("milliseconds"),
         pl.col("import_id").is_not_null().alias("imported"),
     ]
 

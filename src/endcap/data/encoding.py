@@ -22,7 +22,7 @@ class Encoding:
     def histories(self, count: int, owners: Array, activity: Array) -> Histories:
         """`ACTIVITY` records, and the row that each belongs to. Those of unknown products are left out."""
         events = np.zeros(len(activity), HISTORY)
-        for name in ("key", "time", "line", "imported"):
+        for name in ("key", "time", "milliseconds", "line", "imported"):
             events[name] = activity[name]
         events["product"] = self.products.find_hashes(activity["product"])
         kinds = activity["type"].copy()

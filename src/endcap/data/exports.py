@@ -11,9 +11,10 @@ from endcap.errors import InvalidInput
 from endcap.staging import staged
 
 COLUMNS = pl.Schema({"customer_id": pl.String(), "rank": pl.Int64(), "product_id": pl.String(), "score": pl.Float32()})
+_NOBODY = pl.LazyFrame(schema=COLUMNS)
 
 
-def read_customer_ids(path: Path, known: pl.LazyFrame) -> tuple[pl.Series, int]:
+def read_customer_ids(path: Path, known: pl.LazyFrame = _NOBODY) -> tuple[pl.Series, int]:
     """The ids in a file, and how many of them are not in the `customer_id` column of `known`.
 
     A line that is a known id is taken exactly. Any other loses what editors and spreadsheets put around an id.

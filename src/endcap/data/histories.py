@@ -21,6 +21,7 @@ HISTORY = np.dtype(
         ("product", "<i4"),
         ("weight", "<f4"),
         ("quantity", "<f4"),  # above zero for a purchase, below for a return, else zero
+        ("milliseconds", "<u2"),
         ("imported", "?"),
     ],
     align=True,

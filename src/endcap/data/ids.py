@@ -1,5 +1,6 @@
 """Outside ids, their hashes, and the dense indexes that stand for them within one model version."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -35,6 +36,11 @@ def digest_of(field: str, value: str) -> str:
     return sha256(f"endcap:{field}:{value}".encode()).hexdigest()[:32]
 
 
+def at(texts: pl.Series, indexes: Array) -> list[str]:
+    """`gather` plans a query, which takes far longer than fetching a list's worth one by one."""
+    return [texts[index] for index in indexes.tolist()] if len(indexes) < 50 else texts.gather(indexes).to_list()
+
+
 @dataclass(frozen=True)
 class Ids:
     """Distinct ids in sorted order, so that a tie broken by index is broken by id."""
@@ -63,6 +69,15 @@ class Ids:
         order, ascending = self._by_hash
         place = np.searchsorted(ascending, hashes).clip(max=len(self) - 1)
         return np.where(ascending[place] == hashes, order[place], -1)
+
+    def indexes(self, names: Iterable[str]) -> Array:
+        """`find`, quick for the few ids of a request."""
+        return self.find_hashes(np.array([hash_of(name) for name in names], np.int64))
+
+    def known(self, names: Iterable[str]) -> Array:
+        """The ascending indexes of those that are here."""
+        found = self.indexes(names)
+        return np.unique(found[found >= 0])
 
     def shard(self, index: int, count: int) -> Array:
         """The indexes that shard `index` of `count` owns."""

@@ -40,11 +40,11 @@ class Factors:
     def take(self, products: Array) -> Self:
         return type(self)(products, self.vectors[np.searchsorted(self.products, products)])
 
-    def search(self, queries: Array, excluded: Sparse, n: int) -> Array:
+    def search(self, queries: Array, excluded: Sparse, n: int, allowed: Array = top.EVERY) -> Array:
         picks, index = top.empty(len(queries), n), self._index
 
         def work(rows: slice) -> None:
-            scan.search(index, self.vectors, self.products, queries, excluded, picks, rows.start, rows.stop)
+            scan.search(index, self.vectors, self.products, queries, excluded, allowed, picks, rows.start, rows.stop)
 
         in_parallel(work, blocks(len(queries), 64))
         return picks

@@ -27,13 +27,20 @@ def scores(links: Sparse, base: Array, queries: Sparse) -> Array:
 
 
 def search(
-    links: Sparse, base: Array, best_first: Array, products: Array, queries: Sparse, excluded: Sparse, n: int
+    links: Sparse,
+    base: Array,
+    best_first: Array,
+    products: Array,
+    queries: Sparse,
+    excluded: Sparse,
+    allowed: Array,
+    n: int,
 ) -> Array:
     """The `n` best picks among what each query links to and the places in `best_first`, where `base` descends."""
     picks = top.empty(queries.rows, n)
 
     def work(rows: slice) -> None:
-        _search(links, base, best_first, products, queries, excluded, picks, rows.start, rows.stop)
+        _search(links, base, best_first, products, queries, excluded, allowed, picks, rows.start, rows.stop)
 
     in_parallel(work, blocks(queries.rows, 128))
     return picks
@@ -91,6 +98,7 @@ def _search(
     products: Array,
     queries: Sparse,
     excluded: Sparse,
+    allowed: Array,
     picks: Array,
     start: int,
     stop: int,
@@ -101,14 +109,14 @@ def _search(
         heap, skipped = picks[row], excluded.columns[excluded.indptr[row] : excluded.indptr[row + 1]]
         count = add_row(links, queries, row, sums, touched)
         for place in best_first:
-            if not count or sums[place] == 0:
+            if (not count or sums[place] == 0) and top.allows(allowed, products[place]):
                 top.offer(heap, base[place], products[place], skipped)
                 if heap[0] != top.NOTHING:
                     break
         bar = top.threshold(heap)
         for place in touched[:count]:
             score, sums[place] = sums[place] + base[place], 0
-            if score >= bar:
+            if score >= bar and top.allows(allowed, products[place]):
                 top.offer(heap, score, products[place], skipped)
                 bar = top.threshold(heap)
 

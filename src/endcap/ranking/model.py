@@ -1,7 +1,7 @@
 """A trained model, and its two halves: the head, which a router holds, and the shapes, which shards split."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from endcap.compute import Array
 from endcap.data.encoding import Encoding
+from endcap.ranking import mixes
 from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.factors import Factors
 from endcap.ranking.fold_in import FoldIn
@@ -17,7 +18,7 @@ from endcap.ranking.learning import Learning, Trend
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
 from endcap.ranking.ranker import Ranker
-from endcap.ranking.readers import ByCluster, Reader
+from endcap.ranking.readers import ByCluster, ByHistory, Reader
 from endcap.ranking.rhythm import Rhythm
 from endcap.ranking.shape import Shape
 
@@ -43,6 +44,11 @@ class Source(BaseModel, frozen=True):
     def width(self) -> int:
         """How many numbers this source keeps in a customer's row."""
         return len(self.fold_in.spectrum) if self.fold_in else 0
+
+    @property
+    def personal(self) -> bool:
+        """Whether its query comes from the history."""
+        return bool(self.fold_in) or isinstance(self.reader, ByHistory)
 
     def explain(self, title: str | None, category: str | None) -> str:
         """The `detail`, if what it names is known."""
@@ -83,6 +89,16 @@ class Head:
     def by_name(self) -> Array:
         """The sources' positions, in the order of their names."""
         return np.argsort(list(self.sources))
+
+    def mixing(self, mix: mixes.Mix) -> Self:
+        """With only the sources of the mix, which then stands in for the ranker."""
+        present = {name: weight for name, weight in mix.items() if name in self.sources}
+        ranker = self.ranker and replace(self.ranker, depth=mixes.DEPTH, mix=present)
+        return replace(self, sources={name: self.sources[name] for name in present}, ranker=ranker)
+
+    @property
+    def folds_in(self) -> bool:
+        return any(source.fold_in for source in self.sources.values())
 
     @property
     def learns_from_context(self) -> bool:

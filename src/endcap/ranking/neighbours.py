@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from endcap.compute import Array
+from endcap.compute import Array, top
 from endcap.compute.sparse import Sparse
 from endcap.ranking import links
 
@@ -42,8 +42,10 @@ class Neighbours:
         places = np.searchsorted(self.products, products)
         return type(self)(products, links.narrowed(self.similarities, places, len(self.products)))
 
-    def search(self, queries: Sparse, excluded: Sparse, n: int) -> Array:
-        return links.search(self.similarities, self._zeros, np.zeros(0, np.int64), self.products, queries, excluded, n)
+    def search(self, queries: Sparse, excluded: Sparse, n: int, allowed: Array = top.EVERY) -> Array:
+        return links.search(
+            self.similarities, self._zeros, np.zeros(0, np.int64), self.products, queries, excluded, allowed, n
+        )
 
     def rate(self, queries: Sparse, wanted: Sparse, scores: Array, causes: Array) -> None:
         links.rate(self.similarities, self._zeros, self.products, queries, wanted, scores, causes)

@@ -3,7 +3,7 @@
 `search` is the first half, which each shard runs on its slice. `rank` is the second.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,12 +13,23 @@ import polars as pl
 from endcap.compute import Array, top
 from endcap.compute.kernels import blocks
 from endcap.compute.sparse import Sparse
+from endcap.data.ids import at
 from endcap.ranking.customers import Customers
+from endcap.ranking.eligible import Eligible
 from endcap.ranking.model import Head, Model, Shapes, Source
 from endcap.ranking.pool import Pool
 from endcap.ranking.shape import Queries
 
 BEST_SELLER = "best seller"
+TABLE = pl.Schema(
+    {
+        "customer_id": pl.String(),
+        "rank": pl.Int64(),
+        "product_id": pl.String(),
+        "score": pl.Float32(),
+        "reason": pl.String(),
+    }
+)
 _POOLED_CUSTOMERS = 1_024  # at a time, since each has features for hundreds of candidates
 
 
@@ -31,9 +42,9 @@ class Candidates:
     pool: Pool | None = None
 
     @classmethod
-    def none(cls, head: Head) -> Self:
-        """For one customer. Ranking these loads every kernel that a request will need."""
-        picks = dict.fromkeys(head.sources, top.empty(1, 1))
+    def none(cls, sources: Iterable[str]) -> Self:
+        """For one customer."""
+        picks = dict.fromkeys(sources, top.empty(1, 1))
         return cls(picks, Pool.blank(np.zeros(2, np.int64), np.zeros(0, np.int32), len(picks)))
 
 
@@ -58,24 +69,18 @@ class Lists:
         if not head.ranker:
             return [source.reason for source in chosen]
         causes, labels = self.causes[listed], head.ranker.labels
-        titles, categories = labels["title"].gather(causes), labels["category"].gather(self.products[listed])
+        titles, categories = at(labels["title"], causes), at(labels["category"], self.products[listed])
         return [
             source.explain(title if caused else None, category)
             for source, caused, title, category in zip(chosen, causes >= 0, titles, categories, strict=True)
         ]
 
     def table(self, customer_ids: pl.Series, head: Head) -> pl.DataFrame:
-        """A row for each recommendation: customer_id, rank (from 1), product_id, score, reason."""
+        """A row for each recommendation. Ranks count from 1."""
         rows, ranks = np.nonzero(self.products >= 0)
-        return pl.DataFrame(
-            {
-                "customer_id": customer_ids.gather(rows),
-                "rank": ranks + 1,
-                "product_id": head.encoding.products.names.gather(self.products[rows, ranks]),
-                "score": self.scores[rows, ranks],
-                "reason": pl.Series(self.reasons(head), dtype=pl.String),
-            }
-        )
+        products = head.encoding.products.names.gather(self.products[rows, ranks])
+        columns = customer_ids.gather(rows), ranks + 1, products, self.scores[rows, ranks], self.reasons(head)
+        return pl.DataFrame(dict(zip(TABLE, columns, strict=True)), TABLE)
 
 
 def recommend(model: Model, customers: Customers, n: int) -> Lists:
@@ -84,16 +89,25 @@ def recommend(model: Model, customers: Customers, n: int) -> Lists:
         batches = (customers.take(np.r_[rows]) for rows in blocks(len(customers), _POOLED_CUSTOMERS))
         parts = (vars(recommend(model, batch, n)).values() for batch in batches)
         return Lists(*map(np.concatenate, zip(*parts, strict=True)))
-    return rank(head, customers, [search(model.shapes, customers.queries, customers.histories.owned, n, head.depth)], n)
+    eligible = Eligible(head.catalogue, customers.histories.owned)
+    return rank(head, customers, [search(model.shapes, customers.queries, eligible, n, head.depth)], n, eligible)
 
 
-def search(shapes: Shapes, queries: Mapping[str, Queries], excluded: Sparse, n: int, depth: int = 0) -> Candidates:
-    """Each source's `n` best, and with a `depth` the pool of that many from each."""
-    picks = {name: shapes[name].search(query, excluded, max(n, depth)) for name, query in queries.items()}
-    return Candidates(picks, Pool.of(shapes, queries, picks, depth) if depth and picks else None)
+def search(
+    shapes: Shapes,
+    queries: Mapping[str, Queries],
+    eligible: Eligible,
+    n: int,
+    depth: int = 0,
+    wanted: Array | None = None,
+) -> Candidates:
+    """Each source's `n` best, and with a `depth` the pool of that many from each, joined by any `wanted` products."""
+    excluded, allowed = eligible.excluded, eligible.allowed
+    picks = {name: shapes[name].search(query, excluded, max(n, depth), allowed) for name, query in queries.items()}
+    return Candidates(picks, Pool.of(shapes, queries, picks, depth, wanted) if depth and picks else None)
 
 
-def rank(head: Head, customers: Customers, slices: Sequence[Candidates], n: int) -> Lists:
+def rank(head: Head, customers: Customers, slices: Sequence[Candidates], n: int, eligible: Eligible) -> Lists:
     """Keep each source's best over all slices. The ranker orders those, and each source fills what is still lacking."""
     picks, strangers = top.empty(len(customers), n), np.zeros(len(customers), bool)
     sources, causes = np.zeros(picks.shape, np.uint8), np.full(picks.shape, -1, np.int32)
@@ -109,7 +123,7 @@ def rank(head: Head, customers: Customers, slices: Sequence[Candidates], n: int)
         if (picks[:, -1] == top.NOTHING).any():
             _fill(picks, sources, top.best(np.hstack([found.picks[name] for found in slices]), n), source)
     if (picks[:, -1] == top.NOTHING).any():
-        popular = head.best_sellers.search(Sparse.empty(len(customers)), customers.histories.owned, n)
+        popular = head.best_sellers.search(Sparse.empty(len(customers)), eligible.excluded, n, eligible.allowed)
         _fill(picks, sources, top.best(popular, n), len(head.sources))
     scores = np.minimum.accumulate(top.scores(picks), axis=1) if head.ranker else top.scores(picks)
     return Lists(top.products(picks), scores, sources, causes, strangers)

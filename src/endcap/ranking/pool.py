@@ -28,23 +28,36 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(
-        cls, shapes: Mapping[str, Shape], queries: Mapping[str, Queries], picks: Mapping[str, Array], depth: int
+        cls,
+        shapes: Mapping[str, Shape],
+        queries: Mapping[str, Queries],
+        picks: Mapping[str, Array],
+        depth: int,
+        wanted: Array | None = None,
     ) -> Self:
-        """One slice's pool, from what its sources found."""
+        """One slice's pool, from what its sources found, and for one customer those of `wanted` that it has."""
         indptr, products, _ = _union(_best([picks], depth))
-        pool, wanted = cls.blank(indptr, products, len(picks)), Sparse(indptr, products, np.empty(0, np.float32))
+        if wanted is not None:
+            here = np.intersect1d(wanted, shapes[next(iter(picks))].products, assume_unique=True)
+            indptr, products, _ = Sparse.row(np.union1d(products, here))
+        pool, entries = cls.blank(indptr, products, len(picks)), Sparse(indptr, products, np.empty(0, np.float32))
         for source, name in enumerate(sorted(picks)):
-            shapes[name].rate(queries[name], wanted, pool.scores[source], pool.causes[source])
+            shapes[name].rate(queries[name], entries, pool.scores[source], pool.causes[source])
         return pool
 
     @classmethod
     def merged(cls, pools: Sequence[Self], picks: Sequence[Mapping[str, Array]], depth: int) -> tuple[Self, Array]:
         """The pool that one slice of all the products would have, and the source that puts each candidate highest."""
         indptr, products, sources = _union(_best(picks, depth))
-        whole = cls.blank(indptr, products, len(picks[0]))
+        return cls.gathered(pools, indptr, products), sources
+
+    @classmethod
+    def gathered(cls, pools: Sequence[Self], indptr: Array, products: Array) -> Self:
+        """These candidates, with the scores that the slices' pools have for them."""
+        whole = cls.blank(indptr, products, len(pools[0].scores))
         for pool in pools:
             _copy_shared(pool, whole)
-        return whole, sources
+        return whole
 
 
 def _best(slices: Sequence[Mapping[str, Array]], depth: int) -> Array:

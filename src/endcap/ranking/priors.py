@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from endcap.compute import Array
+from endcap.compute import Array, top
 from endcap.compute.sparse import Sparse
 from endcap.ranking import links
 
@@ -43,14 +43,19 @@ class Priors:
         places = np.searchsorted(self.products, products)
         return type(self)(products, self.overall[places], links.narrowed(self.segments, places, len(self.products)))
 
-    def search(self, queries: Sparse, excluded: Sparse, n: int) -> Array:
-        return links.search(self.segments, self.overall, self._best_first, self.products, queries, excluded, n)
+    def search(self, queries: Sparse, excluded: Sparse, n: int, allowed: Array = top.EVERY) -> Array:
+        return links.search(self.segments, self.overall, self._best_first, self.products, queries, excluded, allowed, n)
 
     def rate(self, queries: Sparse, wanted: Sparse, scores: Array, causes: Array) -> None:
         links.rate(self.segments, self.overall, self.products, queries, wanted, scores, causes)
 
     def scores(self, queries: Sparse) -> Array:
         return links.scores(self.segments, self.overall, queries)
+
+    @cached_property
+    def ranking(self) -> Array:
+        """The products, best first."""
+        return np.asarray(self.products[self._best_first])
 
     @cached_property
     def _best_first(self) -> Array:

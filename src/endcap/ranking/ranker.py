@@ -10,13 +10,13 @@ import polars as pl
 from endcap.compute import Array, top
 from endcap.compute.kernels import kernel
 from endcap.data.histories import Histories
-from endcap.ranking import features
+from endcap.ranking import features, mixes
 from endcap.ranking.blend import Blend, descending
 from endcap.ranking.features import Traits
 from endcap.ranking.pool import Pool
 from endcap.ranking.tallies import Tallies
 
-_STORED = {"depth": int, "traits": Traits, "tallies": Tallies, "blend": Blend}
+_STORED = {"depth": int, "traits": Traits, "tallies": Tallies, "blend": Blend, "feature_names": np.ndarray}
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,9 @@ class Ranker:
     blend: Blend
     labels: pl.DataFrame
     """Each product's `title` and `category`, as reasons name them."""
+    feature_names: Array
+    mix: mixes.Mix | None = None
+    """If set, it takes the place of the features and the blend."""
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], labels: pl.DataFrame) -> Self:
@@ -37,10 +40,14 @@ class Ranker:
     def arrays(self) -> dict[str, Array]:
         return {key: array for name in _STORED for key, array in _parted(name, getattr(self, name)).items()}
 
+    def scores(self, histories: Histories, pool: Pool) -> Array:
+        if self.mix:
+            return mixes.scores(self.mix, pool)
+        return self.blend.scores(pool.indptr, features.of(self.traits, histories, pool))
+
     def best(self, histories: Histories, pool: Pool, n: int) -> tuple[Array, Array]:
         """Each customer's `n` best picks, best first, and where in the pool each is."""
-        scores = self.blend.scores(pool.indptr, features.of(self.traits, histories, pool))
-        return best(pool.indptr, pool.products, scores, n)
+        return best(pool.indptr, pool.products, self.scores(histories, pool), n)
 
 
 @kernel

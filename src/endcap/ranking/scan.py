@@ -52,7 +52,15 @@ def index(vectors: Array) -> Index:
 
 @kernel
 def search(
-    index: Index, vectors: Array, products: Array, queries: Array, excluded: Sparse, picks: Array, start: int, stop: int
+    index: Index,
+    vectors: Array,
+    products: Array,
+    queries: Array,
+    excluded: Sparse,
+    allowed: Array,
+    picks: Array,
+    start: int,
+    stop: int,
 ) -> None:
     """Fill the heaps `picks[start:stop]` with the best products for those queries."""
     rows, codes, scales, errors, norms = index
@@ -80,7 +88,7 @@ def search(
                 store(bounds, 0, 0, bound)
                 first = block * BLOCK + part * LANES
                 for lane in range(min(LANES, len(rows) - first)):
-                    if bounds[0, lane] >= bar:
+                    if bounds[0, lane] >= bar and top.allows(allowed, products[rows[first + lane]]):
                         row = rows[first + lane]
                         top.offer(heap, _dot(queries, query, vectors, row), products[row], skipped)
                         bar = top.threshold(heap)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
-from endcap.compute import Array
+from endcap.compute import Array, top
 from endcap.compute.sparse import Sparse
 
 Queries: TypeAlias = Array | Sparse
@@ -14,6 +14,10 @@ class Shape(Protocol):
     """Per-product arrays that score `Queries`, which are dense for `Factors` and sparse for the other shapes."""
 
     kind: ClassVar[str]
+
+    @property
+    def products(self) -> Array:
+        """The ascending indexes of the products that are here."""
 
     @property
     def width(self) -> int:
@@ -27,8 +31,8 @@ class Shape(Protocol):
     def take(self, products: Array) -> Self:
         """A shard's part: only these products, which keep their indexes."""
 
-    def search(self, queries: Any, excluded: Sparse, n: int) -> Array:
-        """Each query's exact `n` best picks (see `compute.top`), in no order."""
+    def search(self, queries: Any, excluded: Sparse, n: int, allowed: Array = top.EVERY) -> Array:
+        """Each query's exact `n` best picks (see `compute.top`) among the `allowed` products, in no order."""
 
     def rate(self, queries: Any, wanted: Sparse, scores: Array, causes: Array) -> None:
         """Write a score for each entry of `wanted`, whose products are all here, into the zeros `scores`.

@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -28,8 +29,8 @@ from endcap.runtime.logs import log
 from endcap.runtime.tenants import Tenant
 
 _DEADLINE = 60
-_BUCKETS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128, 0.25, 0.5, 1, 2, 5, 15, 60)
-_SECONDS = Histogram("endcap_rpc_seconds", "Time spent on calls.", ["tenant", "method", "code"], buckets=_BUCKETS)
+BUCKETS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128, 0.25, 0.5, 1, 2, 5, 15, 60)
+_SECONDS = Histogram("endcap_rpc_seconds", "Time spent on calls.", ["tenant", "method", "code"], buckets=BUCKETS)
 _seconds = cache(_SECONDS.labels)
 
 
@@ -44,6 +45,16 @@ _call: ContextVar[_Call] = ContextVar("call")
 def time_left() -> float:
     """Seconds until the current call's deadline."""
     return max(0.0, _call.get().deadline - time.monotonic())
+
+
+@contextmanager
+def within(seconds: float) -> Iterator[None]:
+    """Give one request of a stream a deadline of its own."""
+    outer = _call.set(_Call(time.monotonic() + min(seconds, time_left())))
+    try:
+        yield
+    finally:
+        _call.reset(outer)
 
 
 def while_wanted(activity: str, done: float) -> None:

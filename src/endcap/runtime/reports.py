@@ -14,28 +14,9 @@ from endcap.store.manifest import Manifest
 from endcap.store.runs import Report
 from endcap.store.store import Store
 from endcap.v1 import model_pb2
-from endcap.v1.recommender_pb2 import RecommendResponse
 
 if TYPE_CHECKING:
     from redis import Redis
-
-    from endcap.ranking.model import Head
-    from endcap.ranking.path import Lists
-
-
-def recommendations(lists: Lists, head: Head, version: str, degraded: bool = False) -> RecommendResponse:
-    """One customer's list."""
-    from endcap.ranking.path import BEST_SELLER
-
-    found = lists.products[0] >= 0
-    names = head.encoding.products.names
-    ids = [names[index] for index in lists.products[0, found].tolist()]  # `gather` plans a query, which is far slower
-    reasons = lists.reasons(head)
-    fallback = bool(lists.strangers[0]) or set(reasons) == {BEST_SELLER}
-    response = RecommendResponse(model_version=version, degraded=degraded, fallback=fallback)
-    for product_id, score, reason in zip(ids, lists.scores[0, found].tolist(), reasons, strict=True):
-        response.products.add(product_id=product_id, score=score, reason=reason)
-    return response
 
 
 def evaluation(result: Evaluation) -> model_pb2.Evaluation:

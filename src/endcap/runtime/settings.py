@@ -18,6 +18,7 @@ from pydantic_settings import (
 from endcap import defaults, limits
 from endcap.errors import InvalidInput, NotFound, validating
 from endcap.online.settings import Online, Retraining
+from endcap.ranking.placements import Placements
 from endcap.store.redis_url import RedisUrl
 
 _COMMON = (
@@ -71,6 +72,10 @@ class Settings(BaseSettings):
     handover_seconds: float = Field(0, ge=0, description="How long a stopping shard waits for one to take its place.")
     deadline_seconds: float = Field(2.0, gt=0, description="The longest that a recommendation may take.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="For the services' logs.")
+
+    placements: Placements = Field(
+        {}, validate_default=True, description="Each named use of the model, with its rules."
+    )
 
     weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = Field(
         defaults.WEIGHTS, description="What each type of event counts in training. Any other type counts as a view."

@@ -10,11 +10,11 @@ import polars as pl
 
 from endcap import limits
 from endcap.data import activity, visitors
-from endcap.data.details import Context
 from endcap.data.ids import Ids
-from endcap.ranking import path
+from endcap.ranking import local
 from endcap.ranking.customers import Customers
 from endcap.ranking.model import Model
+from endcap.ranking.placements import PLAIN, Placement
 from endcap.store import buckets, layout
 from endcap.store.manifest import Manifest
 from endcap.store.store import Store
@@ -27,12 +27,12 @@ class Published:
     @cached_property
     def model(self) -> Model:
         """Checked and memory-mapped. From S3 it goes through files that are deleted while still mapped."""
-        local = (self._store.versions.location / self.manifest.version).folder
+        here = (self._store.versions.location / self.manifest.version).folder
         with tempfile.TemporaryDirectory() as scratch:
-            folder = local or Path(scratch)
+            folder = here or Path(scratch)
             for name in self.manifest.checksums:
                 content = self._store.versions.read(self.manifest, name)
-                if not local:
+                if not here:
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / name).write_bytes(content)
             return Model(layout.read_head(folder), layout.read_shapes(folder))
@@ -51,14 +51,11 @@ class Published:
             self._catch_up(rows := self.bucket(number), parts.get((number,), news.clear()))
             yield rows
 
-    def lists(
-        self, customer_ids: pl.Series | None, n: int, context: Context | None = None, visitor_id: str = ""
-    ) -> Iterator[tuple[pl.Series, path.Lists]]:
-        """Batches of these customers, or of all, and their lists in view of events that came after the training.
+    def customers(self, customer_ids: pl.Series | None, visitor_id: str = "") -> Iterator[tuple[pl.Series, Customers]]:
+        """Batches of these customers, or of all, with the events that came after the training.
 
         A request for one customer, or for "", may name a visitor, whose unclaimed events then count as theirs.
         """
-        limits.check_list_length(n)
         newer_events = self._news()
         if visitor_id and customer_ids is not None:
             browsed = visitors.unclaimed(self._store.lake.rows(), visitor_id).top_k(
@@ -72,14 +69,22 @@ class Published:
             everyone = pl.Series(list(rows) if customer_ids is None else [], dtype=pl.String)
             ids = Ids.of(members, everyone)
             self._catch_up(rows, newer_events.filter(pl.col("customer_id").is_in(members.implode())))
-            customers = Customers.from_rows(
-                self.model.head, [rows.get(name) for name in ids.names], [context or {}] * len(ids)
-            )
-            yield ids.names, path.recommend(self.model, customers, n)
+            yield ids.names, Customers.from_rows(self.model.head, [rows.get(name) for name in ids.names])
 
-    def recommendations(self, customer_ids: pl.Series | None, n: int) -> Iterator[pl.DataFrame]:
-        """`lists` as tables."""
-        return (lists.table(ids, self.model.head) for ids, lists in self.lists(customer_ids, n))
+    def recommendations(
+        self, customer_ids: pl.Series | None, n: int, placement: Placement = PLAIN
+    ) -> Iterator[pl.DataFrame]:
+        """Their lists, as tables."""
+        limits.check_list_length(n)
+        return (
+            local.table(self.version(), ids, customers, placement, n) for ids, customers in self.customers(customer_ids)
+        )
+
+    def version(self) -> local.Local:
+        def look_up(customer_id: str, visitor_id: str) -> Customers:
+            return next(self.customers(pl.Series([customer_id]), visitor_id))[1]
+
+        return local.Local(self.manifest.version, self.model, look_up)
 
     def _news(self) -> pl.DataFrame:
         return _activity(self._store.lake.news(after=self.manifest.snapshot.events))

@@ -26,7 +26,7 @@ from endcap.v1 import access_pb2 as endcap_dot_v1_dot_access__pb2
 from endcap.v1 import model_pb2 as endcap_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65ndcap/v1/recommender.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x15\x65ndcap/v1/model.proto\"\xb7\x01\n\x10RecommendRequest\x12\x13\n\x0b\x63ustomer_id\x18\x01 \x01(\t\x12\x0e\n\x01n\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05\x61lias\x18\x03 \x01(\t\x12\x39\n\x07\x63ontext\x18\x04 \x03(\x0b\x32(.endcap.v1.RecommendRequest.ContextEntry\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x04\n\x02_n\"{\n\x11RecommendResponse\x12+\n\x08products\x18\x01 \x03(\x0b\x32\x19.endcap.v1.Recommendation\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x03 \x01(\x08\x12\x10\n\x08\x64\x65graded\x18\x04 \x01(\x08\"C\n\x0eRecommendation\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\x12\n\x10GetStatusRequest\"6\n\x11GetStatusResponse\x12!\n\x06status\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Status2\xb0\x01\n\x12RecommenderService\x12L\n\tRecommend\x12\x1b.endcap.v1.RecommendRequest\x1a\x1c.endcap.v1.RecommendResponse\"\x04\x98\xb8\x18\x01\x12L\n\tGetStatus\x12\x1b.endcap.v1.GetStatusRequest\x1a\x1c.endcap.v1.GetStatusResponse\"\x04\x98\xb8\x18\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65ndcap/v1/recommender.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x15\x65ndcap/v1/model.proto\"\xaa\x02\n\x10RecommendRequest\x12\x13\n\x0b\x63ustomer_id\x18\x01 \x01(\t\x12\x0e\n\x01n\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05\x61lias\x18\x03 \x01(\t\x12\x39\n\x07\x63ontext\x18\x04 \x03(\x0b\x32(.endcap.v1.RecommendRequest.ContextEntry\x12\x11\n\tplacement\x18\x05 \x01(\t\x12\x13\n\x0bproduct_ids\x18\x06 \x03(\t\x12\x12\n\nvisitor_id\x18\x07 \x01(\t\x12!\n\x06\x66ilter\x18\x08 \x01(\x0b\x32\x11.endcap.v1.Filter\x12\x12\n\npage_token\x18\t \x01(\t\x1a.\n\x0c\x43ontextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x04\n\x02_n\"\xb5\x02\n\x06\x46ilter\x12\x12\n\ncategories\x18\x01 \x03(\t\x12\x0e\n\x06\x62rands\x18\x02 \x03(\t\x12\x0c\n\x04tags\x18\x03 \x03(\t\x12\x1b\n\x13\x65xcluded_categories\x18\x04 \x03(\t\x12\x17\n\x0f\x65xcluded_brands\x18\x05 \x03(\t\x12\x15\n\rexcluded_tags\x18\x06 \x03(\t\x12\x16\n\tmin_price\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_price\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12-\n\x0c\x61vailability\x18\t \x01(\x0e\x32\x17.endcap.v1.Availability\x12\x13\n\x0bproduct_ids\x18\n \x03(\t\x12\x1c\n\x14\x65xcluded_product_ids\x18\x0b \x03(\tB\x0c\n\n_min_priceB\x0c\n\n_max_price\"\xf8\x01\n\x11RecommendResponse\x12+\n\x08products\x18\x01 \x03(\x0b\x32\x19.endcap.v1.Recommendation\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x03 \x01(\x08\x12\x10\n\x08\x64\x65graded\x18\x04 \x01(\x08\x12\x11\n\tplacement\x18\x05 \x01(\t\x12\x1f\n\x05level\x18\x06 \x01(\x0e\x32\x10.endcap.v1.Level\x12\x19\n\x11\x61ttribution_token\x18\x07 \x01(\t\x12\x13\n\x0bmissing_ids\x18\x08 \x03(\t\x12\x17\n\x0fnext_page_token\x18\t \x01(\t\"C\n\x0eRecommendation\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0e\n\x06reason\x18\x03 \x01(\t\"o\n\x14RecommendPageRequest\x12+\n\x06shared\x18\x01 \x01(\x0b\x32\x1b.endcap.v1.RecommendRequest\x12*\n\x05lists\x18\x02 \x03(\x0b\x32\x1b.endcap.v1.RecommendRequest\"D\n\x15RecommendPageResponse\x12+\n\x05lists\x18\x01 \x03(\x0b\x32\x1c.endcap.v1.RecommendResponse\"B\n\x12StreamListsRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.endcap.v1.RecommendRequest\"V\n\x13StreamListsResponse\x12*\n\x04list\x18\x01 \x01(\x0b\x32\x1c.endcap.v1.RecommendResponse\x12\x13\n\x0b\x63ustomer_id\x18\x02 \x01(\t\"T\n\rRerankRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.endcap.v1.RecommendRequest\x12\x15\n\rcandidate_ids\x18\x02 \x03(\t\"<\n\x0eRerankResponse\x12*\n\x04list\x18\x01 \x01(\x0b\x32\x1c.endcap.v1.RecommendResponse\"=\n\x0cScoreRequest\x12\x1e\n\x05pairs\x18\x01 \x03(\x0b\x32\x0f.endcap.v1.Pair\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"M\n\x04Pair\x12\x13\n\x0b\x63ustomer_id\x18\x01 \x01(\t\x12\x12\n\nproduct_id\x18\x02 \x01(\t\x12\x12\n\x05score\x18\x03 \x01(\x02H\x00\x88\x01\x01\x42\x08\n\x06_score\"m\n\rScoreResponse\x12\x1e\n\x05pairs\x18\x01 \x03(\x0b\x32\x0f.endcap.v1.Pair\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x13\n\x0bmissing_ids\x18\x03 \x03(\t\x12\x10\n\x08\x64\x65graded\x18\x04 \x01(\x08\"R\n\x0e\x45xplainRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.endcap.v1.RecommendRequest\x12\x12\n\nproduct_id\x18\x02 \x01(\t\"\x83\x02\n\x0f\x45xplainResponse\x12\x10\n\x08position\x18\x01 \x01(\x05\x12\r\n\x05score\x18\x02 \x01(\x02\x12\'\n\x07sources\x18\x03 \x03(\x0b\x32\x16.endcap.v1.SourceScore\x12:\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32(.endcap.v1.ExplainResponse.FeaturesEntry\x12\r\n\x05rules\x18\x05 \x03(\t\x12*\n\x04list\x18\x06 \x01(\x0b\x32\x1c.endcap.v1.RecommendResponse\x1a/\n\rFeaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"@\n\x0bSourceScore\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x12\n\nbecause_of\x18\x03 \x01(\t\"\x12\n\x10GetStatusRequest\"6\n\x11GetStatusResponse\x12!\n\x06status\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Status*|\n\x0c\x41vailability\x12\x1c\n\x18\x41VAILABILITY_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41VAILABILITY_AVAILABLE\x10\x01\x12\x1c\n\x18\x41VAILABILITY_UNAVAILABLE\x10\x02\x12\x14\n\x10\x41VAILABILITY_ANY\x10\x03*T\n\x05Level\x12\x15\n\x11LEVEL_UNSPECIFIED\x10\x00\x12\x0e\n\nLEVEL_FULL\x10\x01\x12\x10\n\x0cLEVEL_SIMPLE\x10\x02\x12\x12\n\x0eLEVEL_TRENDING\x10\x03\x32\xb1\x04\n\x12RecommenderService\x12L\n\tRecommend\x12\x1b.endcap.v1.RecommendRequest\x1a\x1c.endcap.v1.RecommendResponse\"\x04\x98\xb8\x18\x01\x12X\n\rRecommendPage\x12\x1f.endcap.v1.RecommendPageRequest\x1a .endcap.v1.RecommendPageResponse\"\x04\x98\xb8\x18\x01\x12V\n\x0bStreamLists\x12\x1d.endcap.v1.StreamListsRequest\x1a\x1e.endcap.v1.StreamListsResponse\"\x04\x98\xb8\x18\x01(\x01\x30\x01\x12\x43\n\x06Rerank\x12\x18.endcap.v1.RerankRequest\x1a\x19.endcap.v1.RerankResponse\"\x04\x98\xb8\x18\x01\x12@\n\x05Score\x12\x17.endcap.v1.ScoreRequest\x1a\x18.endcap.v1.ScoreResponse\"\x04\x98\xb8\x18\x01\x12\x46\n\x07\x45xplain\x12\x19.endcap.v1.ExplainRequest\x1a\x1a.endcap.v1.ExplainResponse\"\x04\x98\xb8\x18\x01\x12L\n\tGetStatus\x12\x1b.endcap.v1.GetStatusRequest\x1a\x1c.endcap.v1.GetStatusResponse\"\x04\x98\xb8\x18\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,22 +35,66 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._loaded_options = None
   _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_options = b'8\001'
+  _globals['_EXPLAINRESPONSE_FEATURESENTRY']._loaded_options = None
+  _globals['_EXPLAINRESPONSE_FEATURESENTRY']._serialized_options = b'8\001'
   _globals['_RECOMMENDERSERVICE'].methods_by_name['Recommend']._loaded_options = None
   _globals['_RECOMMENDERSERVICE'].methods_by_name['Recommend']._serialized_options = b'\230\270\030\001'
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['RecommendPage']._loaded_options = None
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['RecommendPage']._serialized_options = b'\230\270\030\001'
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['StreamLists']._loaded_options = None
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['StreamLists']._serialized_options = b'\230\270\030\001'
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['Rerank']._loaded_options = None
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['Rerank']._serialized_options = b'\230\270\030\001'
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['Score']._loaded_options = None
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['Score']._serialized_options = b'\230\270\030\001'
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['Explain']._loaded_options = None
+  _globals['_RECOMMENDERSERVICE'].methods_by_name['Explain']._serialized_options = b'\230\270\030\001'
   _globals['_RECOMMENDERSERVICE'].methods_by_name['GetStatus']._loaded_options = None
   _globals['_RECOMMENDERSERVICE'].methods_by_name['GetStatus']._serialized_options = b'\230\270\030\003'
+  _globals['_AVAILABILITY']._serialized_start=2250
+  _globals['_AVAILABILITY']._serialized_end=2374
+  _globals['_LEVEL']._serialized_start=2376
+  _globals['_LEVEL']._serialized_end=2460
   _globals['_RECOMMENDREQUEST']._serialized_start=90
-  _globals['_RECOMMENDREQUEST']._serialized_end=273
-  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_start=221
-  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_end=267
-  _globals['_RECOMMENDRESPONSE']._serialized_start=275
-  _globals['_RECOMMENDRESPONSE']._serialized_end=398
-  _globals['_RECOMMENDATION']._serialized_start=400
-  _globals['_RECOMMENDATION']._serialized_end=467
-  _globals['_GETSTATUSREQUEST']._serialized_start=469
-  _globals['_GETSTATUSREQUEST']._serialized_end=487
-  _globals['_GETSTATUSRESPONSE']._serialized_start=489
-  _globals['_GETSTATUSRESPONSE']._serialized_end=543
-  _globals['_RECOMMENDERSERVICE']._serialized_start=546
-  _globals['_RECOMMENDERSERVICE']._serialized_end=722
+  _globals['_RECOMMENDREQUEST']._serialized_end=388
+  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_start=336
+  _globals['_RECOMMENDREQUEST_CONTEXTENTRY']._serialized_end=382
+  _globals['_FILTER']._serialized_start=391
+  _globals['_FILTER']._serialized_end=700
+  _globals['_RECOMMENDRESPONSE']._serialized_start=703
+  _globals['_RECOMMENDRESPONSE']._serialized_end=951
+  _globals['_RECOMMENDATION']._serialized_start=953
+  _globals['_RECOMMENDATION']._serialized_end=1020
+  _globals['_RECOMMENDPAGEREQUEST']._serialized_start=1022
+  _globals['_RECOMMENDPAGEREQUEST']._serialized_end=1133
+  _globals['_RECOMMENDPAGERESPONSE']._serialized_start=1135
+  _globals['_RECOMMENDPAGERESPONSE']._serialized_end=1203
+  _globals['_STREAMLISTSREQUEST']._serialized_start=1205
+  _globals['_STREAMLISTSREQUEST']._serialized_end=1271
+  _globals['_STREAMLISTSRESPONSE']._serialized_start=1273
+  _globals['_STREAMLISTSRESPONSE']._serialized_end=1359
+  _globals['_RERANKREQUEST']._serialized_start=1361
+  _globals['_RERANKREQUEST']._serialized_end=1445
+  _globals['_RERANKRESPONSE']._serialized_start=1447
+  _globals['_RERANKRESPONSE']._serialized_end=1507
+  _globals['_SCOREREQUEST']._serialized_start=1509
+  _globals['_SCOREREQUEST']._serialized_end=1570
+  _globals['_PAIR']._serialized_start=1572
+  _globals['_PAIR']._serialized_end=1649
+  _globals['_SCORERESPONSE']._serialized_start=1651
+  _globals['_SCORERESPONSE']._serialized_end=1760
+  _globals['_EXPLAINREQUEST']._serialized_start=1762
+  _globals['_EXPLAINREQUEST']._serialized_end=1844
+  _globals['_EXPLAINRESPONSE']._serialized_start=1847
+  _globals['_EXPLAINRESPONSE']._serialized_end=2106
+  _globals['_EXPLAINRESPONSE_FEATURESENTRY']._serialized_start=2059
+  _globals['_EXPLAINRESPONSE_FEATURESENTRY']._serialized_end=2106
+  _globals['_SOURCESCORE']._serialized_start=2108
+  _globals['_SOURCESCORE']._serialized_end=2172
+  _globals['_GETSTATUSREQUEST']._serialized_start=2174
+  _globals['_GETSTATUSREQUEST']._serialized_end=2192
+  _globals['_GETSTATUSRESPONSE']._serialized_start=2194
+  _globals['_GETSTATUSRESPONSE']._serialized_end=2248
+  _globals['_RECOMMENDERSERVICE']._serialized_start=2463
+  _globals['_RECOMMENDERSERVICE']._serialized_end=3024
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from endcap.v1 import model_pb2 as _model_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,6 +19,62 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Availability:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AvailabilityEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Availability.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    AVAILABILITY_UNSPECIFIED: _Availability.ValueType  # 0
+    """The default."""
+    AVAILABILITY_AVAILABLE: _Availability.ValueType  # 1
+    """Only those that can."""
+    AVAILABILITY_UNAVAILABLE: _Availability.ValueType  # 2
+    """Only those that cannot."""
+    AVAILABILITY_ANY: _Availability.ValueType  # 3
+    """Both."""
+
+class Availability(_Availability, metaclass=_AvailabilityEnumTypeWrapper):
+    """Whether products can be bought now. One of which the catalogue does not say counts as available."""
+
+AVAILABILITY_UNSPECIFIED: Availability.ValueType  # 0
+"""The default."""
+AVAILABILITY_AVAILABLE: Availability.ValueType  # 1
+"""Only those that can."""
+AVAILABILITY_UNAVAILABLE: Availability.ValueType  # 2
+"""Only those that cannot."""
+AVAILABILITY_ANY: Availability.ValueType  # 3
+"""Both."""
+Global___Availability: _TypeAlias = Availability  # noqa: Y015
+
+class _Level:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _LevelEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Level.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    LEVEL_UNSPECIFIED: _Level.ValueType  # 0
+    """Never sent."""
+    LEVEL_FULL: _Level.ValueType  # 1
+    """All that the placement asks for."""
+    LEVEL_SIMPLE: _Level.ValueType  # 2
+    """A weighted sum of a few sources, in place of the ranker."""
+    LEVEL_TRENDING: _Level.ValueType  # 3
+    """What is trending, under the same filters and rules."""
+
+class Level(_Level, metaclass=_LevelEnumTypeWrapper):
+    """How much work went into a list. The router steps down under load, near a deadline, or when no shard answers."""
+
+LEVEL_UNSPECIFIED: Level.ValueType  # 0
+"""Never sent."""
+LEVEL_FULL: Level.ValueType  # 1
+"""All that the placement asks for."""
+LEVEL_SIMPLE: Level.ValueType  # 2
+"""A weighted sum of a few sources, in place of the ranker."""
+LEVEL_TRENDING: Level.ValueType  # 3
+"""What is trending, under the same filters and rules."""
+Global___Level: _TypeAlias = Level  # noqa: Y015
 
 @_typing.final
 class RecommendRequest(_message.Message):
@@ -49,18 +106,41 @@ class RecommendRequest(_message.Message):
     N_FIELD_NUMBER: _builtins.int
     ALIAS_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
+    PRODUCT_IDS_FIELD_NUMBER: _builtins.int
+    VISITOR_ID_FIELD_NUMBER: _builtins.int
+    FILTER_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     customer_id: _builtins.str
-    """Up to 256 characters. Someone unknown, or nobody, gets best sellers."""
+    """The signed-in customer. Someone unknown, or nobody, gets what trends or sells best."""
     n: _builtins.int
     """How many products, from 1 to 1,000; by default 10. The list is shorter only if fewer are eligible."""
     alias: _builtins.str
-    """The model to ask, by default "main". NOT_FOUND if nothing is published under it."""
+    """The model to ask; by default the placement's, which is "main". NOT_FOUND if nothing is published under it."""
+    placement: _builtins.str
+    """"for-you" (the default), "similar", "bought-together", "buy-again", "trending", "recently-viewed", or one
+    that the settings name. NOT_FOUND for any other.
+    """
+    visitor_id: _builtins.str
+    """An anonymous visitor. With a customer_id too, the visitor's events join that customer's."""
+    page_token: _builtins.str
+    """The next_page_token of the page before. No product of an earlier page comes again, even under a new model."""
     @_builtins.property
     def context(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """What is known of the request, as in an event's context; by default nothing. The context model clusters it, and
         the trending model puts first the category named under "category". Unknown keys and values are ignored.
         At most 100,000 characters in all.
         """
+
+    @_builtins.property
+    def product_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The current products: the one on the page, or a basket. At most 1,000, and none of them is in the list.
+        "similar" and "bought-together" need at least one; "for-you" adds them to the history.
+        """
+
+    @_builtins.property
+    def filter(self) -> Global___Filter:
+        """Narrows the placement's own filter. By default, every available product is eligible."""
 
     def __init__(
         self,
@@ -69,16 +149,108 @@ class RecommendRequest(_message.Message):
         n: _builtins.int | None = ...,
         alias: _builtins.str = ...,
         context: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        placement: _builtins.str = ...,
+        product_ids: _abc.Iterable[_builtins.str] | None = ...,
+        visitor_id: _builtins.str = ...,
+        filter: Global___Filter | None = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_n", b"_n", "n", b"n"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_n", b"_n", "filter", b"filter", "n", b"n"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_n", b"_n", "alias", b"alias", "context", b"context", "customer_id", b"customer_id", "n", b"n"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_n", b"_n", "alias", b"alias", "context", b"context", "customer_id", b"customer_id", "filter", b"filter", "n", b"n", "page_token", b"page_token", "placement", b"placement", "product_ids", b"product_ids", "visitor_id", b"visitor_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__n: _TypeAlias = _typing.Literal["n"]  # noqa: Y015
     _WhichOneofArgType__n: _TypeAlias = _typing.Literal["_n", b"_n"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__n) -> _WhichOneofReturnType__n | None: ...
 
 Global___RecommendRequest: _TypeAlias = RecommendRequest  # noqa: Y015
+
+@_typing.final
+class Filter(_message.Message):
+    """A product must meet every field that is set, and any value of a list will do. Categories, brands and tags match
+    whatever their case; each list of them has at most 1,000, of up to 1,000 characters. Hidden products never match.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    BRANDS_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
+    EXCLUDED_CATEGORIES_FIELD_NUMBER: _builtins.int
+    EXCLUDED_BRANDS_FIELD_NUMBER: _builtins.int
+    EXCLUDED_TAGS_FIELD_NUMBER: _builtins.int
+    MIN_PRICE_FIELD_NUMBER: _builtins.int
+    MAX_PRICE_FIELD_NUMBER: _builtins.int
+    AVAILABILITY_FIELD_NUMBER: _builtins.int
+    PRODUCT_IDS_FIELD_NUMBER: _builtins.int
+    EXCLUDED_PRODUCT_IDS_FIELD_NUMBER: _builtins.int
+    min_price: _builtins.float
+    """The lowest price, included. A product with no price then does not match."""
+    max_price: _builtins.float
+    """The highest price, included."""
+    availability: Global___Availability.ValueType
+    """By default the placement's, which is AVAILABILITY_AVAILABLE."""
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """"A" covers "A > B"."""
+
+    @_builtins.property
+    def brands(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The brands."""
+
+    @_builtins.property
+    def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The tags, of which a product needs one."""
+
+    @_builtins.property
+    def excluded_categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out these categories and those below them."""
+
+    @_builtins.property
+    def excluded_brands(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out these brands."""
+
+    @_builtins.property
+    def excluded_tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out a product with any of these tags."""
+
+    @_builtins.property
+    def product_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only these products, at most 10,000."""
+
+    @_builtins.property
+    def excluded_product_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out these products, at most 10,000."""
+
+    def __init__(
+        self,
+        *,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
+        brands: _abc.Iterable[_builtins.str] | None = ...,
+        tags: _abc.Iterable[_builtins.str] | None = ...,
+        excluded_categories: _abc.Iterable[_builtins.str] | None = ...,
+        excluded_brands: _abc.Iterable[_builtins.str] | None = ...,
+        excluded_tags: _abc.Iterable[_builtins.str] | None = ...,
+        min_price: _builtins.float | None = ...,
+        max_price: _builtins.float | None = ...,
+        availability: Global___Availability.ValueType = ...,
+        product_ids: _abc.Iterable[_builtins.str] | None = ...,
+        excluded_product_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_price", b"_max_price", "_min_price", b"_min_price", "max_price", b"max_price", "min_price", b"min_price"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_price", b"_max_price", "_min_price", b"_min_price", "availability", b"availability", "brands", b"brands", "categories", b"categories", "excluded_brands", b"excluded_brands", "excluded_categories", b"excluded_categories", "excluded_product_ids", b"excluded_product_ids", "excluded_tags", b"excluded_tags", "max_price", b"max_price", "min_price", b"min_price", "product_ids", b"product_ids", "tags", b"tags"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_price: _TypeAlias = _typing.Literal["max_price"]  # noqa: Y015
+    _WhichOneofArgType__max_price: _TypeAlias = _typing.Literal["_max_price", b"_max_price"]  # noqa: Y015
+    _WhichOneofReturnType__min_price: _TypeAlias = _typing.Literal["min_price"]  # noqa: Y015
+    _WhichOneofArgType__min_price: _TypeAlias = _typing.Literal["_min_price", b"_min_price"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_price) -> _WhichOneofReturnType__max_price | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_price) -> _WhichOneofReturnType__min_price | None: ...
+
+Global___Filter: _TypeAlias = Filter  # noqa: Y015
 
 @_typing.final
 class RecommendResponse(_message.Message):
@@ -90,15 +262,32 @@ class RecommendResponse(_message.Message):
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
     FALLBACK_FIELD_NUMBER: _builtins.int
     DEGRADED_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    ATTRIBUTION_TOKEN_FIELD_NUMBER: _builtins.int
+    MISSING_IDS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The version that made the list."""
     fallback: _builtins.bool
-    """The list is of best sellers or of what is trending, because nothing better is known for this customer."""
+    """The list is of best sellers or of what is trending, because nothing better could be had."""
     degraded: _builtins.bool
     """A shard or Redis did not answer, so the list may lack some products or the customer's newest events."""
+    placement: _builtins.str
+    """The placement."""
+    level: Global___Level.ValueType
+    """How much work went into it."""
+    attribution_token: _builtins.str
+    """Names this list. Send it with the clicks and purchases that follow from it."""
+    next_page_token: _builtins.str
+    """Asks for the next page. Empty if this page was short, or 5,000 products have been shown."""
     @_builtins.property
     def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___Recommendation]:
-        """Best first."""
+        """In the order to show them."""
+
+    @_builtins.property
+    def missing_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of the request's product_ids that neither the catalogue nor any event has named."""
 
     def __init__(
         self,
@@ -107,10 +296,15 @@ class RecommendResponse(_message.Message):
         model_version: _builtins.str = ...,
         fallback: _builtins.bool = ...,
         degraded: _builtins.bool = ...,
+        placement: _builtins.str = ...,
+        level: Global___Level.ValueType = ...,
+        attribution_token: _builtins.str = ...,
+        missing_ids: _abc.Iterable[_builtins.str] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["degraded", b"degraded", "fallback", b"fallback", "model_version", b"model_version", "products", b"products"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribution_token", b"attribution_token", "degraded", b"degraded", "fallback", b"fallback", "level", b"level", "missing_ids", b"missing_ids", "model_version", b"model_version", "next_page_token", b"next_page_token", "placement", b"placement", "products", b"products"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -128,7 +322,7 @@ class Recommendation(_message.Message):
     product_id: _builtins.str
     """The id, exactly as it was sent."""
     score: _builtins.float
-    """Higher is better. Scores compare only within one list and reason."""
+    """The model's score, before any rule. Higher is better. Scores compare only within one list and reason."""
     reason: _builtins.str
     """Why it is here, such as "best seller"."""
     def __init__(
@@ -145,6 +339,398 @@ class Recommendation(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Recommendation: _TypeAlias = Recommendation  # noqa: Y015
+
+@_typing.final
+class RecommendPageRequest(_message.Message):
+    """Asks for the lists of one page."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHARED_FIELD_NUMBER: _builtins.int
+    LISTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def shared(self) -> Global___RecommendRequest:
+        """What the lists have in common, such as the customer. Each list's own fields replace these, or add to them
+        where they are repeated.
+        """
+
+    @_builtins.property
+    def lists(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecommendRequest]:
+        """From 1 to 20. An earlier list has first call on a product."""
+
+    def __init__(
+        self,
+        *,
+        shared: Global___RecommendRequest | None = ...,
+        lists: _abc.Iterable[Global___RecommendRequest] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["shared", b"shared"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lists", b"lists", "shared", b"shared"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecommendPageRequest: _TypeAlias = RecommendPageRequest  # noqa: Y015
+
+@_typing.final
+class RecommendPageResponse(_message.Message):
+    """The lists of one page. Those of one alias come from one model version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LISTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lists(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecommendResponse]:
+        """In the order asked."""
+
+    def __init__(
+        self,
+        *,
+        lists: _abc.Iterable[Global___RecommendResponse] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lists", b"lists"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecommendPageResponse: _TypeAlias = RecommendPageResponse  # noqa: Y015
+
+@_typing.final
+class StreamListsRequest(_message.Message):
+    """One of a stream of requests."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> Global___RecommendRequest:
+        """As for Recommend."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___RecommendRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamListsRequest: _TypeAlias = StreamListsRequest  # noqa: Y015
+
+@_typing.final
+class StreamListsResponse(_message.Message):
+    """The answer to the next request."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIST_FIELD_NUMBER: _builtins.int
+    CUSTOMER_ID_FIELD_NUMBER: _builtins.int
+    customer_id: _builtins.str
+    """The request's customer_id."""
+    @_builtins.property
+    def list(self) -> Global___RecommendResponse:
+        """As from Recommend."""
+
+    def __init__(
+        self,
+        *,
+        list: Global___RecommendResponse | None = ...,
+        customer_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["list", b"list"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["customer_id", b"customer_id", "list", b"list"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamListsResponse: _TypeAlias = StreamListsResponse  # noqa: Y015
+
+@_typing.final
+class RerankRequest(_message.Message):
+    """Asks for the caller's products in a new order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    CANDIDATE_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> Global___RecommendRequest:
+        """Whom it is for, and any filter. A placement brings its filter and rules only if it is named. The page_token
+        must be empty, and n is by default all of the candidates.
+        """
+
+    @_builtins.property
+    def candidate_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """From 1 to 1,000 products, in the caller's order, which stands if nothing is known of the customer."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___RecommendRequest | None = ...,
+        candidate_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate_ids", b"candidate_ids", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerankRequest: _TypeAlias = RerankRequest  # noqa: Y015
+
+@_typing.final
+class RerankResponse(_message.Message):
+    """The new order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def list(self) -> Global___RecommendResponse:
+        """Hidden and filtered candidates are left out; those that the customer owns are not. Unknown ones come last,
+        unless there is a filter, and are in missing_ids.
+        """
+
+    def __init__(
+        self,
+        *,
+        list: Global___RecommendResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["list", b"list"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["list", b"list"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerankResponse: _TypeAlias = RerankResponse  # noqa: Y015
+
+@_typing.final
+class ScoreRequest(_message.Message):
+    """Asks for scores."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAIRS_FIELD_NUMBER: _builtins.int
+    ALIAS_FIELD_NUMBER: _builtins.int
+    alias: _builtins.str
+    """The model to ask, by default "main"."""
+    @_builtins.property
+    def pairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pair]:
+        """From 1 to 1,000."""
+
+    def __init__(
+        self,
+        *,
+        pairs: _abc.Iterable[Global___Pair] | None = ...,
+        alias: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "pairs", b"pairs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoreRequest: _TypeAlias = ScoreRequest  # noqa: Y015
+
+@_typing.final
+class Pair(_message.Message):
+    """A customer and a product."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CUSTOMER_ID_FIELD_NUMBER: _builtins.int
+    PRODUCT_ID_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    customer_id: _builtins.str
+    """The customer. Someone unknown scores as they are recommended to."""
+    product_id: _builtins.str
+    """The product."""
+    score: _builtins.float
+    """In a response: higher is better, among one customer's scores. Unset if the product is unknown."""
+    def __init__(
+        self,
+        *,
+        customer_id: _builtins.str = ...,
+        product_id: _builtins.str = ...,
+        score: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "score", b"score"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "customer_id", b"customer_id", "product_id", b"product_id", "score", b"score"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
+    _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
+
+Global___Pair: _TypeAlias = Pair  # noqa: Y015
+
+@_typing.final
+class ScoreResponse(_message.Message):
+    """The scores."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAIRS_FIELD_NUMBER: _builtins.int
+    MODEL_VERSION_FIELD_NUMBER: _builtins.int
+    MISSING_IDS_FIELD_NUMBER: _builtins.int
+    DEGRADED_FIELD_NUMBER: _builtins.int
+    model_version: _builtins.str
+    """The version that gave them."""
+    degraded: _builtins.bool
+    """A shard or Redis did not answer, so some scores may be off."""
+    @_builtins.property
+    def pairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pair]:
+        """In the order asked."""
+
+    @_builtins.property
+    def missing_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The products that are unknown."""
+
+    def __init__(
+        self,
+        *,
+        pairs: _abc.Iterable[Global___Pair] | None = ...,
+        model_version: _builtins.str = ...,
+        missing_ids: _abc.Iterable[_builtins.str] | None = ...,
+        degraded: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["degraded", b"degraded", "missing_ids", b"missing_ids", "model_version", b"model_version", "pairs", b"pairs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoreResponse: _TypeAlias = ScoreResponse  # noqa: Y015
+
+@_typing.final
+class ExplainRequest(_message.Message):
+    """Asks about one product and one list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    PRODUCT_ID_FIELD_NUMBER: _builtins.int
+    product_id: _builtins.str
+    """The product, which need not be in it. Required."""
+    @_builtins.property
+    def request(self) -> Global___RecommendRequest:
+        """The list."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___RecommendRequest | None = ...,
+        product_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["product_id", b"product_id", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainRequest: _TypeAlias = ExplainRequest  # noqa: Y015
+
+@_typing.final
+class ExplainResponse(_message.Message):
+    """What bears on a product's place."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FeaturesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    POSITION_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
+    LIST_FIELD_NUMBER: _builtins.int
+    position: _builtins.int
+    """Where it is in the list, from 1, or 0 if it is not."""
+    score: _builtins.float
+    """The model's score."""
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceScore]:
+        """What each source makes of it. Empty for a placement that asks no source."""
+
+    @_builtins.property
+    def features(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """What the ranker is told of it. Empty if no ranker orders this list."""
+
+    @_builtins.property
+    def rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In words, each filter and rule that touches it."""
+
+    @_builtins.property
+    def list(self) -> Global___RecommendResponse:
+        """The list."""
+
+    def __init__(
+        self,
+        *,
+        position: _builtins.int = ...,
+        score: _builtins.float = ...,
+        sources: _abc.Iterable[Global___SourceScore] | None = ...,
+        features: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        rules: _abc.Iterable[_builtins.str] | None = ...,
+        list: Global___RecommendResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["list", b"list"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "list", b"list", "position", b"position", "rules", b"rules", "score", b"score", "sources", b"sources"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainResponse: _TypeAlias = ExplainResponse  # noqa: Y015
+
+@_typing.final
+class SourceScore(_message.Message):
+    """One source's view of a product."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    BECAUSE_OF_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """The source, such as "als"."""
+    score: _builtins.float
+    """On the source's own scale."""
+    because_of: _builtins.str
+    """The product of the customer's that adds most to the score, if one does."""
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        score: _builtins.float = ...,
+        because_of: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["because_of", b"because_of", "score", b"score", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SourceScore: _TypeAlias = SourceScore  # noqa: Y015
 
 @_typing.final
 class GetStatusRequest(_message.Message):

@@ -26,7 +26,9 @@ if _version_not_supported:
 
 
 class RecommenderServiceStub(object):
-    """The router: what a shop's front end calls.
+    """The router: what a shop's front end calls. FAILED_PRECONDITION if no model is published, UNAVAILABLE while
+    the first one is loading, and RESOURCE_EXHAUSTED if the router is too busy to answer in time.
+    Every id is opaque text of up to 256 characters.
     """
 
     def __init__(self, channel):
@@ -40,6 +42,31 @@ class RecommenderServiceStub(object):
                 request_serializer=endcap_dot_v1_dot_recommender__pb2.RecommendRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
                 _registered_method=True)
+        self.RecommendPage = channel.unary_unary(
+                '/endcap.v1.RecommenderService/RecommendPage',
+                request_serializer=endcap_dot_v1_dot_recommender__pb2.RecommendPageRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_recommender__pb2.RecommendPageResponse.FromString,
+                _registered_method=True)
+        self.StreamLists = channel.stream_stream(
+                '/endcap.v1.RecommenderService/StreamLists',
+                request_serializer=endcap_dot_v1_dot_recommender__pb2.StreamListsRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_recommender__pb2.StreamListsResponse.FromString,
+                _registered_method=True)
+        self.Rerank = channel.unary_unary(
+                '/endcap.v1.RecommenderService/Rerank',
+                request_serializer=endcap_dot_v1_dot_recommender__pb2.RerankRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_recommender__pb2.RerankResponse.FromString,
+                _registered_method=True)
+        self.Score = channel.unary_unary(
+                '/endcap.v1.RecommenderService/Score',
+                request_serializer=endcap_dot_v1_dot_recommender__pb2.ScoreRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_recommender__pb2.ScoreResponse.FromString,
+                _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/endcap.v1.RecommenderService/Explain',
+                request_serializer=endcap_dot_v1_dot_recommender__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_recommender__pb2.ExplainResponse.FromString,
+                _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/endcap.v1.RecommenderService/GetStatus',
                 request_serializer=endcap_dot_v1_dot_recommender__pb2.GetStatusRequest.SerializeToString,
@@ -48,12 +75,49 @@ class RecommenderServiceStub(object):
 
 
 class RecommenderServiceServicer(object):
-    """The router: what a shop's front end calls.
+    """The router: what a shop's front end calls. FAILED_PRECONDITION if no model is published, UNAVAILABLE while
+    the first one is loading, and RESOURCE_EXHAUSTED if the router is too busy to answer in time.
+    Every id is opaque text of up to 256 characters.
     """
 
     def Recommend(self, request, context):
-        """What a customer should see now, less what they have bought. FAILED_PRECONDITION if no model is
-        published, and UNAVAILABLE while the first one is loading.
+        """One placement's list.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecommendPage(self, request, context):
+        """Several placements' lists for one page. No product is in two of them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamLists(self, request_iterator, context):
+        """For batch work, such as a mailing: a list for each request, in order. Under load it waits its turn, and
+        never steps down. An error ends the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rerank(self, request, context):
+        """Puts the caller's own products, such as search results, in the order that suits a customer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Score(self, request, context):
+        """The model's score for each pair of a customer and a product, whatever the filters and rules would say.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Explain(self, request, context):
+        """Why a product is or is not in a list. NOT_FOUND if the product is unknown.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -74,6 +138,31 @@ def add_RecommenderServiceServicer_to_server(servicer, server):
                     request_deserializer=endcap_dot_v1_dot_recommender__pb2.RecommendRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_recommender__pb2.RecommendResponse.SerializeToString,
             ),
+            'RecommendPage': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecommendPage,
+                    request_deserializer=endcap_dot_v1_dot_recommender__pb2.RecommendPageRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_recommender__pb2.RecommendPageResponse.SerializeToString,
+            ),
+            'StreamLists': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamLists,
+                    request_deserializer=endcap_dot_v1_dot_recommender__pb2.StreamListsRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_recommender__pb2.StreamListsResponse.SerializeToString,
+            ),
+            'Rerank': grpc.unary_unary_rpc_method_handler(
+                    servicer.Rerank,
+                    request_deserializer=endcap_dot_v1_dot_recommender__pb2.RerankRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_recommender__pb2.RerankResponse.SerializeToString,
+            ),
+            'Score': grpc.unary_unary_rpc_method_handler(
+                    servicer.Score,
+                    request_deserializer=endcap_dot_v1_dot_recommender__pb2.ScoreRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_recommender__pb2.ScoreResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=endcap_dot_v1_dot_recommender__pb2.ExplainRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_recommender__pb2.ExplainResponse.SerializeToString,
+            ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
                     request_deserializer=endcap_dot_v1_dot_recommender__pb2.GetStatusRequest.FromString,
@@ -88,7 +177,9 @@ def add_RecommenderServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RecommenderService(object):
-    """The router: what a shop's front end calls.
+    """The router: what a shop's front end calls. FAILED_PRECONDITION if no model is published, UNAVAILABLE while
+    the first one is loading, and RESOURCE_EXHAUSTED if the router is too busy to answer in time.
+    Every id is opaque text of up to 256 characters.
     """
 
     @staticmethod
@@ -108,6 +199,141 @@ class RecommenderService(object):
             '/endcap.v1.RecommenderService/Recommend',
             endcap_dot_v1_dot_recommender__pb2.RecommendRequest.SerializeToString,
             endcap_dot_v1_dot_recommender__pb2.RecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecommendPage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.RecommenderService/RecommendPage',
+            endcap_dot_v1_dot_recommender__pb2.RecommendPageRequest.SerializeToString,
+            endcap_dot_v1_dot_recommender__pb2.RecommendPageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamLists(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/endcap.v1.RecommenderService/StreamLists',
+            endcap_dot_v1_dot_recommender__pb2.StreamListsRequest.SerializeToString,
+            endcap_dot_v1_dot_recommender__pb2.StreamListsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rerank(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.RecommenderService/Rerank',
+            endcap_dot_v1_dot_recommender__pb2.RerankRequest.SerializeToString,
+            endcap_dot_v1_dot_recommender__pb2.RerankResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Score(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.RecommenderService/Score',
+            endcap_dot_v1_dot_recommender__pb2.ScoreRequest.SerializeToString,
+            endcap_dot_v1_dot_recommender__pb2.ScoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.RecommenderService/Explain',
+            endcap_dot_v1_dot_recommender__pb2.ExplainRequest.SerializeToString,
+            endcap_dot_v1_dot_recommender__pb2.ExplainResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,33 +27,62 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RecommenderServiceStub:
-    """The router: what a shop's front end calls."""
+    """The router: what a shop's front end calls. FAILED_PRECONDITION if no model is published, UNAVAILABLE while
+    the first one is loading, and RESOURCE_EXHAUSTED if the router is too busy to answer in time.
+    Every id is opaque text of up to 256 characters.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RecommenderServiceAsyncStub: ...
     Recommend: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.RecommendRequest, _recommender_pb2.RecommendResponse]
-    """What a customer should see now, less what they have bought. FAILED_PRECONDITION if no model is
-    published, and UNAVAILABLE while the first one is loading.
+    """One placement's list."""
+    RecommendPage: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.RecommendPageRequest, _recommender_pb2.RecommendPageResponse]
+    """Several placements' lists for one page. No product is in two of them."""
+    StreamLists: _grpc.StreamStreamMultiCallable[_recommender_pb2.StreamListsRequest, _recommender_pb2.StreamListsResponse]
+    """For batch work, such as a mailing: a list for each request, in order. Under load it waits its turn, and
+    never steps down. An error ends the stream.
     """
+    Rerank: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.RerankRequest, _recommender_pb2.RerankResponse]
+    """Puts the caller's own products, such as search results, in the order that suits a customer."""
+    Score: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.ScoreRequest, _recommender_pb2.ScoreResponse]
+    """The model's score for each pair of a customer and a product, whatever the filters and rules would say."""
+    Explain: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.ExplainRequest, _recommender_pb2.ExplainResponse]
+    """Why a product is or is not in a list. NOT_FOUND if the product is unknown."""
     GetStatus: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.GetStatusRequest, _recommender_pb2.GetStatusResponse]
     """What the deployment holds and serves."""
 
 @_typing.type_check_only
 class RecommenderServiceAsyncStub(RecommenderServiceStub):
-    """The router: what a shop's front end calls."""
+    """The router: what a shop's front end calls. FAILED_PRECONDITION if no model is published, UNAVAILABLE while
+    the first one is loading, and RESOURCE_EXHAUSTED if the router is too busy to answer in time.
+    Every id is opaque text of up to 256 characters.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Recommend: _aio.UnaryUnaryMultiCallable[_recommender_pb2.RecommendRequest, _recommender_pb2.RecommendResponse]  # type: ignore[assignment]
-    """What a customer should see now, less what they have bought. FAILED_PRECONDITION if no model is
-    published, and UNAVAILABLE while the first one is loading.
+    """One placement's list."""
+    RecommendPage: _aio.UnaryUnaryMultiCallable[_recommender_pb2.RecommendPageRequest, _recommender_pb2.RecommendPageResponse]  # type: ignore[assignment]
+    """Several placements' lists for one page. No product is in two of them."""
+    StreamLists: _aio.StreamStreamMultiCallable[_recommender_pb2.StreamListsRequest, _recommender_pb2.StreamListsResponse]  # type: ignore[assignment]
+    """For batch work, such as a mailing: a list for each request, in order. Under load it waits its turn, and
+    never steps down. An error ends the stream.
     """
+    Rerank: _aio.UnaryUnaryMultiCallable[_recommender_pb2.RerankRequest, _recommender_pb2.RerankResponse]  # type: ignore[assignment]
+    """Puts the caller's own products, such as search results, in the order that suits a customer."""
+    Score: _aio.UnaryUnaryMultiCallable[_recommender_pb2.ScoreRequest, _recommender_pb2.ScoreResponse]  # type: ignore[assignment]
+    """The model's score for each pair of a customer and a product, whatever the filters and rules would say."""
+    Explain: _aio.UnaryUnaryMultiCallable[_recommender_pb2.ExplainRequest, _recommender_pb2.ExplainResponse]  # type: ignore[assignment]
+    """Why a product is or is not in a list. NOT_FOUND if the product is unknown."""
     GetStatus: _aio.UnaryUnaryMultiCallable[_recommender_pb2.GetStatusRequest, _recommender_pb2.GetStatusResponse]  # type: ignore[assignment]
     """What the deployment holds and serves."""
 
 class RecommenderServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The router: what a shop's front end calls."""
+    """The router: what a shop's front end calls. FAILED_PRECONDITION if no model is published, UNAVAILABLE while
+    the first one is loading, and RESOURCE_EXHAUSTED if the router is too busy to answer in time.
+    Every id is opaque text of up to 256 characters.
+    """
 
     @_abc_1.abstractmethod
     def Recommend(
@@ -61,9 +90,49 @@ class RecommenderServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _recommender_pb2.RecommendRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_recommender_pb2.RecommendResponse, _abc.Awaitable[_recommender_pb2.RecommendResponse]]:
-        """What a customer should see now, less what they have bought. FAILED_PRECONDITION if no model is
-        published, and UNAVAILABLE while the first one is loading.
+        """One placement's list."""
+
+    @_abc_1.abstractmethod
+    def RecommendPage(
+        self,
+        request: _recommender_pb2.RecommendPageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_recommender_pb2.RecommendPageResponse, _abc.Awaitable[_recommender_pb2.RecommendPageResponse]]:
+        """Several placements' lists for one page. No product is in two of them."""
+
+    @_abc_1.abstractmethod
+    def StreamLists(
+        self,
+        request_iterator: _MaybeAsyncIterator[_recommender_pb2.StreamListsRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_recommender_pb2.StreamListsResponse], _abc.AsyncIterator[_recommender_pb2.StreamListsResponse]]:
+        """For batch work, such as a mailing: a list for each request, in order. Under load it waits its turn, and
+        never steps down. An error ends the stream.
         """
+
+    @_abc_1.abstractmethod
+    def Rerank(
+        self,
+        request: _recommender_pb2.RerankRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_recommender_pb2.RerankResponse, _abc.Awaitable[_recommender_pb2.RerankResponse]]:
+        """Puts the caller's own products, such as search results, in the order that suits a customer."""
+
+    @_abc_1.abstractmethod
+    def Score(
+        self,
+        request: _recommender_pb2.ScoreRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_recommender_pb2.ScoreResponse, _abc.Awaitable[_recommender_pb2.ScoreResponse]]:
+        """The model's score for each pair of a customer and a product, whatever the filters and rules would say."""
+
+    @_abc_1.abstractmethod
+    def Explain(
+        self,
+        request: _recommender_pb2.ExplainRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_recommender_pb2.ExplainResponse, _abc.Awaitable[_recommender_pb2.ExplainResponse]]:
+        """Why a product is or is not in a list. NOT_FOUND if the product is unknown."""
 
     @_abc_1.abstractmethod
     def GetStatus(

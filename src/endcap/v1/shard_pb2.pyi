@@ -50,6 +50,10 @@ class SearchRequest(_message.Message):
     EXCLUDED_FIELD_NUMBER: _builtins.int
     N_FIELD_NUMBER: _builtins.int
     DEPTH_FIELD_NUMBER: _builtins.int
+    CRITERIA_FIELD_NUMBER: _builtins.int
+    ONLY_FIELD_NUMBER: _builtins.int
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    WANTED_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The model version. Required."""
     excluded: _builtins.bytes
@@ -58,6 +62,16 @@ class SearchRequest(_message.Message):
     """How many products from each source, from 1 to 1,000."""
     depth: _builtins.int
     """How many from each source go into the pool, for a model with a ranker. From 0, for no pool, to 1,000."""
+    criteria: _builtins.bytes
+    """What the catalogue must say of a product, as a JSON list of filters without their ids. By default, that it
+    is available.
+    """
+    only: _builtins.bytes
+    """If set, the only eligible products, as ascending int32."""
+    products: _builtins.int
+    """How many products the router knows of. Newer ones are left out."""
+    wanted: _builtins.bytes
+    """Products that join the pool, eligible or not, as ascending int32."""
     @_builtins.property
     def queries(self) -> _containers.MessageMap[_builtins.str, Global___Query]:
         """A query for each source to search."""
@@ -70,12 +84,27 @@ class SearchRequest(_message.Message):
         excluded: _builtins.bytes = ...,
         n: _builtins.int = ...,
         depth: _builtins.int = ...,
+        criteria: _builtins.bytes = ...,
+        only: _builtins.bytes | None = ...,
+        products: _builtins.int | None = ...,
+        wanted: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_only", b"_only", "_products", b"_products", "_wanted", b"_wanted", "only", b"only", "products", b"products", "wanted", b"wanted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["depth", b"depth", "excluded", b"excluded", "n", b"n", "queries", b"queries", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_only", b"_only", "_products", b"_products", "_wanted", b"_wanted", "criteria", b"criteria", "depth", b"depth", "excluded", b"excluded", "n", b"n", "only", b"only", "products", b"products", "queries", b"queries", "version", b"version", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__only: _TypeAlias = _typing.Literal["only"]  # noqa: Y015
+    _WhichOneofArgType__only: _TypeAlias = _typing.Literal["_only", b"_only"]  # noqa: Y015
+    _WhichOneofReturnType__products: _TypeAlias = _typing.Literal["products"]  # noqa: Y015
+    _WhichOneofArgType__products: _TypeAlias = _typing.Literal["_products", b"_products"]  # noqa: Y015
+    _WhichOneofReturnType__wanted: _TypeAlias = _typing.Literal["wanted"]  # noqa: Y015
+    _WhichOneofArgType__wanted: _TypeAlias = _typing.Literal["_wanted", b"_wanted"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__only) -> _WhichOneofReturnType__only | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__products) -> _WhichOneofReturnType__products | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__wanted) -> _WhichOneofReturnType__wanted | None: ...
 
 Global___SearchRequest: _TypeAlias = SearchRequest  # noqa: Y015
 

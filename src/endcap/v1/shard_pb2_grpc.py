@@ -28,7 +28,8 @@ if _version_not_supported:
 class ShardServiceStub(object):
     """One slice of the products. Only routers need to call it. Products are a version's dense indexes, and
     arrays are packed little-endian. NOT_FOUND if the version is not loaded; INVALID_ARGUMENT if an array
-    has the wrong size.
+    has the wrong size. Each stream answers its requests in order, and is kept open because that costs half as
+    much as a call for each. An error ends it.
     """
 
     def __init__(self, channel):
@@ -37,12 +38,12 @@ class ShardServiceStub(object):
         Args:
             channel: A grpc.Channel.
         """
-        self.Search = channel.unary_unary(
+        self.Search = channel.stream_stream(
                 '/endcap.v1.ShardService/Search',
                 request_serializer=endcap_dot_v1_dot_shard__pb2.SearchRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_shard__pb2.SearchResponse.FromString,
                 _registered_method=True)
-        self.GetVectors = channel.unary_unary(
+        self.GetVectors = channel.stream_stream(
                 '/endcap.v1.ShardService/GetVectors',
                 request_serializer=endcap_dot_v1_dot_shard__pb2.GetVectorsRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_shard__pb2.GetVectorsResponse.FromString,
@@ -52,17 +53,18 @@ class ShardServiceStub(object):
 class ShardServiceServicer(object):
     """One slice of the products. Only routers need to call it. Products are a version's dense indexes, and
     arrays are packed little-endian. NOT_FOUND if the version is not loaded; INVALID_ARGUMENT if an array
-    has the wrong size.
+    has the wrong size. Each stream answers its requests in order, and is kept open because that costs half as
+    much as a call for each. An error ends it.
     """
 
-    def Search(self, request, context):
+    def Search(self, request_iterator, context):
         """Each source's best products in this slice.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def GetVectors(self, request, context):
+    def GetVectors(self, request_iterator, context):
         """The vectors of some products, with which the router folds a customer in.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -72,12 +74,12 @@ class ShardServiceServicer(object):
 
 def add_ShardServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'Search': grpc.unary_unary_rpc_method_handler(
+            'Search': grpc.stream_stream_rpc_method_handler(
                     servicer.Search,
                     request_deserializer=endcap_dot_v1_dot_shard__pb2.SearchRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_shard__pb2.SearchResponse.SerializeToString,
             ),
-            'GetVectors': grpc.unary_unary_rpc_method_handler(
+            'GetVectors': grpc.stream_stream_rpc_method_handler(
                     servicer.GetVectors,
                     request_deserializer=endcap_dot_v1_dot_shard__pb2.GetVectorsRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_shard__pb2.GetVectorsResponse.SerializeToString,
@@ -93,11 +95,12 @@ def add_ShardServiceServicer_to_server(servicer, server):
 class ShardService(object):
     """One slice of the products. Only routers need to call it. Products are a version's dense indexes, and
     arrays are packed little-endian. NOT_FOUND if the version is not loaded; INVALID_ARGUMENT if an array
-    has the wrong size.
+    has the wrong size. Each stream answers its requests in order, and is kept open because that costs half as
+    much as a call for each. An error ends it.
     """
 
     @staticmethod
-    def Search(request,
+    def Search(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -107,8 +110,8 @@ class ShardService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_stream(
+            request_iterator,
             target,
             '/endcap.v1.ShardService/Search',
             endcap_dot_v1_dot_shard__pb2.SearchRequest.SerializeToString,
@@ -124,7 +127,7 @@ class ShardService(object):
             _registered_method=True)
 
     @staticmethod
-    def GetVectors(request,
+    def GetVectors(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -134,8 +137,8 @@ class ShardService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_stream(
+            request_iterator,
             target,
             '/endcap.v1.ShardService/GetVectors',
             endcap_dot_v1_dot_shard__pb2.GetVectorsRequest.SerializeToString,

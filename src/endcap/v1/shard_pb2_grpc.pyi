@@ -29,51 +29,54 @@ GRPC_VERSION: str
 class ShardServiceStub:
     """One slice of the products. Only routers need to call it. Products are a version's dense indexes, and
     arrays are packed little-endian. NOT_FOUND if the version is not loaded; INVALID_ARGUMENT if an array
-    has the wrong size.
+    has the wrong size. Each stream answers its requests in order, and is kept open because that costs half as
+    much as a call for each. An error ends it.
     """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ShardServiceAsyncStub: ...
-    Search: _grpc.UnaryUnaryMultiCallable[_shard_pb2.SearchRequest, _shard_pb2.SearchResponse]
+    Search: _grpc.StreamStreamMultiCallable[_shard_pb2.SearchRequest, _shard_pb2.SearchResponse]
     """Each source's best products in this slice."""
-    GetVectors: _grpc.UnaryUnaryMultiCallable[_shard_pb2.GetVectorsRequest, _shard_pb2.GetVectorsResponse]
+    GetVectors: _grpc.StreamStreamMultiCallable[_shard_pb2.GetVectorsRequest, _shard_pb2.GetVectorsResponse]
     """The vectors of some products, with which the router folds a customer in."""
 
 @_typing.type_check_only
 class ShardServiceAsyncStub(ShardServiceStub):
     """One slice of the products. Only routers need to call it. Products are a version's dense indexes, and
     arrays are packed little-endian. NOT_FOUND if the version is not loaded; INVALID_ARGUMENT if an array
-    has the wrong size.
+    has the wrong size. Each stream answers its requests in order, and is kept open because that costs half as
+    much as a call for each. An error ends it.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    Search: _aio.UnaryUnaryMultiCallable[_shard_pb2.SearchRequest, _shard_pb2.SearchResponse]  # type: ignore[assignment]
+    Search: _aio.StreamStreamMultiCallable[_shard_pb2.SearchRequest, _shard_pb2.SearchResponse]  # type: ignore[assignment]
     """Each source's best products in this slice."""
-    GetVectors: _aio.UnaryUnaryMultiCallable[_shard_pb2.GetVectorsRequest, _shard_pb2.GetVectorsResponse]  # type: ignore[assignment]
+    GetVectors: _aio.StreamStreamMultiCallable[_shard_pb2.GetVectorsRequest, _shard_pb2.GetVectorsResponse]  # type: ignore[assignment]
     """The vectors of some products, with which the router folds a customer in."""
 
 class ShardServiceServicer(metaclass=_abc_1.ABCMeta):
     """One slice of the products. Only routers need to call it. Products are a version's dense indexes, and
     arrays are packed little-endian. NOT_FOUND if the version is not loaded; INVALID_ARGUMENT if an array
-    has the wrong size.
+    has the wrong size. Each stream answers its requests in order, and is kept open because that costs half as
+    much as a call for each. An error ends it.
     """
 
     @_abc_1.abstractmethod
     def Search(
         self,
-        request: _shard_pb2.SearchRequest,
+        request_iterator: _MaybeAsyncIterator[_shard_pb2.SearchRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_shard_pb2.SearchResponse, _abc.Awaitable[_shard_pb2.SearchResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_shard_pb2.SearchResponse], _abc.AsyncIterator[_shard_pb2.SearchResponse]]:
         """Each source's best products in this slice."""
 
     @_abc_1.abstractmethod
     def GetVectors(
         self,
-        request: _shard_pb2.GetVectorsRequest,
+        request_iterator: _MaybeAsyncIterator[_shard_pb2.GetVectorsRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_shard_pb2.GetVectorsResponse, _abc.Awaitable[_shard_pb2.GetVectorsResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_shard_pb2.GetVectorsResponse], _abc.AsyncIterator[_shard_pb2.GetVectorsResponse]]:
         """The vectors of some products, with which the router folds a customer in."""
 
 def add_ShardServiceServicer_to_server(servicer: ShardServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, ref
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from endcap.data.dataset import Dataset
@@ -102,7 +103,9 @@ class Hybrid(Learner):
     def ranked(self, dataset: Dataset, now: Moment, lessons: Lessons, progress: Progress) -> Parts:
         blend = blends.fit(self.blend, lessons, now.names, self.trees, self.seed, progress)
         labels = traits.labels(dataset.details.catalogue)
-        return now.parts._replace(ranker=Ranker(self.candidates, now.traits, now.tallies, blend, labels))
+        return now.parts._replace(
+            ranker=Ranker(self.candidates, now.traits, now.tallies, blend, labels, np.array(now.names))
+        )
 
     def _moment(self, dataset: Dataset, plan: Plan, progress: Progress, like: Moment | None = None) -> Moment:
         days = clock.horizon_days(dataset, self.horizon)

@@ -16,6 +16,7 @@ from endcap.models.popular import best_sellers
 from endcap.ranking import features, path, ranker
 from endcap.ranking.blend import SHORTLIST, Blend, with_sums
 from endcap.ranking.customers import Customers
+from endcap.ranking.eligible import Eligible
 from endcap.ranking.features import Traits
 from endcap.ranking.model import Head
 
@@ -44,7 +45,7 @@ class Lessons:
         ids, histories, contexts, truth = split.gathered(contexts=head.learns_from_context)
         contexts = [context if row % 2 else {} for row, context in enumerate(contexts)]  # many requests have none
         queries = Customers.of(head, histories, parts.shapes, contexts).queries
-        pool = path.search(parts.shapes, queries, histories.owned, depth, depth).pool
+        pool = path.search(parts.shapes, queries, Eligible(head.catalogue, histories.owned), depth, depth).pool
         assert pool
         rows = sparse.row_of_each(pool.indptr)
         taken = np.isin(rows << 32 | pool.products, sparse.row_of_each(truth.indptr) << 32 | truth.columns)
