@@ -1,39 +1,13 @@
 """Every RPC in the protos, found from the protos themselves, so that a new one cannot be left open."""
 
-from importlib import import_module
-from pathlib import Path
-
-import grpc
 import pytest
 from grpc import StatusCode
 
-from endcap.cli.serving import CLASSES
-from endcap.runtime import channels, keys
+from endcap.runtime import keys
 from endcap.runtime.guard import role_of
-from endcap.runtime.identity import Identity
+from tests.access.closed import PROTOS, RPCS, outcome
 
-PROTOS = sorted((Path(__file__).parents[2] / "protos").rglob("*.proto"))
-FILES = [import_module(f"endcap.v1.{proto.stem}_pb2").DESCRIPTOR for proto in PROTOS]
-RPCS = [method for file in FILES for service in file.services_by_name.values() for method in service.methods]
 every_rpc = pytest.mark.parametrize("method", RPCS, ids=lambda method: method.name)
-
-
-def address_of(closed, method):
-    for name, path in CLASSES.items():
-        module, kind = path.rsplit(".", 1)
-        if getattr(import_module(module), kind).descriptor is method.containing_service:
-            members = closed.deployment.members
-            return (members.get(name) or members[f"{name}-0"]).address
-    pytest.fail(f"no service serves {method.full_name}")
-
-
-def outcome(closed, method, key="", tenant=""):
-    """The status of a call whose request is no message, so that even one that is let in changes nothing."""
-    with channels.channel(address_of(closed, method), Identity.of_client(key, tenant, **closed.tls)) as channel:
-        call = channel.stream_stream(f"/{method.containing_service.full_name}/{method.name}")
-        with pytest.raises(grpc.RpcError) as caught:
-            list(call(iter([b"\xff\xff"]), timeout=30))
-        return caught.value.code()
 
 
 def test_every_rpc_declares_a_role():

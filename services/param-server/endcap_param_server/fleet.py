@@ -36,6 +36,10 @@ class Fleet:
         """Set the version that each alias should serve."""
         self._targets = targets
 
+    @property
+    def aimed(self) -> bool:
+        return self._started < math.inf
+
     def settling(self) -> bool:
         return self._clock() < self._started + SILENCE_SECONDS
 

@@ -70,6 +70,8 @@ class ParameterServer(Service):
             limits.check_slice(request.shard.index, request.shard.count)
             limits.check_address(request.shard.address)
         await self._read_store.wait()
+        if not self._fleet.aimed:
+            raise Unavailable("the parameter server cannot read the store: see its log")
         return self._fleet.hear(request)
 
     def GetCustomer(self, request: pb.GetCustomerRequest) -> pb.GetCustomerResponse:
@@ -80,9 +82,10 @@ class ParameterServer(Service):
         return [every(self._store.poll_seconds, self._follow_store), every(5, self._tidy)]
 
     async def _follow_store(self) -> None:
-        targets = await asyncio.to_thread(self._library.targets)
-        self._fleet.aim(targets)
-        self._read_store.set()
+        try:
+            self._fleet.aim(targets := await asyncio.to_thread(self._library.targets))
+        finally:
+            self._read_store.set()
         _SHARDS.labels(self._settings.tenant).set(len(self._fleet.shards()))
         _BEHIND.labels(self._settings.tenant).set(len(targets.items() - self._fleet.serving().items()))
         try:

@@ -38,7 +38,9 @@ class Identity:
         if tenant:
             limits.check_name("tenant", tenant)
         headers = _headers(tenant, [key] if key else [])
-        return cls(lambda: headers, Mounted(partial(tls.read, Path(tls_dir))) if tls_dir else None, tls_name)
+        return cls(
+            lambda: headers, Mounted(partial(tls.read, Path(tls_dir).expanduser())) if tls_dir else None, tls_name
+        )
 
     @classmethod
     @cache

@@ -19,7 +19,8 @@ from endcap.errors import InvalidInput, NotFound, Unavailable
 ROLES = ("recommend", "write", "admin")
 INTERNAL = "internal"
 _NAME = limits.NAME.strip("^$")
-_ID = re.compile(rf"(?:(?P<tenant>{_NAME})\.(?P<role>{'|'.join(ROLES)})|{INTERNAL})\.{_NAME}")
+_INTERNAL_ID = rf"{INTERNAL}\.{_NAME}"
+_ID = re.compile(rf"(?P<tenant>{_NAME})\.(?P<role>{'|'.join(ROLES)})\.{_NAME}|{_INTERNAL_ID}")
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,14 @@ def read(folder: Path) -> tuple[dict[str, Key], list[str]]:
         except InvalidInput as error:
             faults.append(str(error))
     faults += [f"{' and '.join(key.id for key in same)} hold the same key" for same in files.values() if same[1:]]
-    return {hashed: same[0] for hashed, same in files.items() if not same[1:]}, faults
+    clear = {hashed: same[0] for hashed, same in files.items() if len({(key.tenant, key.role) for key in same}) == 1}
+    return clear, faults
 
 
 def internal(folder: Path) -> list[str]:
     """The services' own keys."""
-    return [content for _, content in _contents(folder, f"{INTERNAL}.") if _is_secret(content)]
+    files = _contents(folder, f"{INTERNAL}.")
+    return [content for name, content in files if re.fullmatch(_INTERNAL_ID, name) and _is_secret(content)]
 
 
 def create(folder: Path, tenant: str, role: str, name: str = "") -> tuple[str, str]:

@@ -21,8 +21,12 @@ _SAFE = (EndcapError, OSError, MemoryError, ImportError)
 
 def cause(error: BaseException) -> str:
     """What a log may say of a failure."""
+    return _message(error) or type(error).__name__
+
+
+def _message(error: BaseException) -> str:
     told = isinstance(error, _SAFE) or logging.getLogger("endcap").isEnabledFor(logging.DEBUG)
-    return (told and str(error)) or type(error).__name__
+    return str(error) if told else ""
 
 
 def configure(service: str, level: str) -> None:
@@ -51,4 +55,4 @@ def configure(service: str, level: str) -> None:
 
 def _traceback(error: BaseException) -> str:
     before = f"{_traceback(error.__cause__)}\n\n" if error.__cause__ else ""
-    return f"{before}{''.join(traceback.format_tb(error.__traceback__))}{cause(error)}"
+    return f"{before}{''.join(traceback.format_tb(error.__traceback__))}{type(error).__name__}: {_message(error)}"

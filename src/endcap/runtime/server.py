@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import signal
+import time
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from endcap.runtime.logs import log
 from endcap.runtime.mounted import REREAD_SECONDS, Mounted
 from endcap.runtime.probes import Health, Reflection
 from endcap.runtime.settings import Settings
-from endcap.runtime.tenants import Tenant, Threads
+from endcap.runtime.tenants import Tenant, Threads, failed_at
 
 _GRACE_SECONDS = 10
 Loop = Coroutine[Any, Any, None]
@@ -69,6 +70,7 @@ async def every(seconds: float, step: Callable[[], Any]) -> None:
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # a panic in a Rust library is no Exception
+            failed_at[logs.tenant.get()] = time.monotonic()
             if last != (last := logs.cause(error)):
                 log.warning("will retry", step=step.__name__, cause=last, exc_info=not isinstance(error, EndcapError))
         await asyncio.sleep(seconds)

@@ -127,6 +127,11 @@ class Settings(BaseSettings):
                 raise InvalidInput(f"{name}: {error}") from None
         return {"redis_replicas": 1, **given} if kinds["redis_url"] in ("sentinel", "cluster") else given
 
+    @field_validator("keys_dir", "tls_dir")
+    @classmethod
+    def _from_home(cls, folder: str) -> str:
+        return folder and str(Path(folder).expanduser())
+
     @field_validator("weights")
     @classmethod
     def _over_defaults(cls, weights: dict[str, float]) -> dict[str, float]:

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context, copy_context
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from prometheus_client import Gauge
@@ -16,8 +17,11 @@ from endcap.runtime.settings import Settings
 if TYPE_CHECKING:
     from endcap.runtime.server import Loop, Service
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 300
+_RECOVERY_SECONDS = 2  # after an outage of what they share, tenants retry at different moments
 _READY = Gauge("endcap_tenant_ready", "Whether this process can serve the tenant.", ["tenant"])
+failed_at: dict[str, float] = {}
+"""When each tenant's background work last failed."""
 
 
 class Tenant:
@@ -50,18 +54,20 @@ class Threads(ThreadPoolExecutor):
 class Readiness:
     """A process is ready while any tenant is, so that a broken one cannot take the others down.
 
-    A new process first waits for them all, or a rolling update would stop the old one too soon. It gives up on
-    those that are not ready `PATIENCE_SECONDS` after the latest one that is.
+    A new process first waits for them all, or a rolling update would stop the old one too soon. Once one tenant is
+    ready, it gives up on any other that goes on failing, or that takes `PATIENCE_SECONDS` longer.
     """
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._until = clock, float("inf")
-        self._arrived: set[str] = set()
+    def __init__(self, failed_at: Mapping[str, float] = failed_at, clock: Callable[[], float] = time.monotonic) -> None:
+        self._failed_at, self._clock, self._first = failed_at, clock, inf
+        self._settled: set[str] = set()
 
-    def of(self, tenants: dict[str, bool]) -> bool:
+    def of(self, tenants: Mapping[str, bool]) -> bool:
+        if any(tenants.values()):
+            self._first = min(self._first, self._clock())
+        late = self._clock() > self._first + PATIENCE_SECONDS
         for name, ready in tenants.items():
             _READY.labels(name).set(ready)
-            if ready and name not in self._arrived and self._clock() < self._until:
-                self._arrived.add(name)
-                self._until = self._clock() + PATIENCE_SECONDS
-        return any(tenants.values()) and (self._arrived == tenants.keys() or self._clock() >= self._until)
+            if ready or late or self._failed_at.get(name, -inf) > self._first + _RECOVERY_SECONDS:
+                self._settled.add(name)
+        return any(tenants.values()) and self._settled == tenants.keys()
