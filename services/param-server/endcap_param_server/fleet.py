@@ -29,16 +29,13 @@ class Fleet:
         self._live: dict[str, str] = {}
         self._needed: dict[str, float] = {}
         self._count = 0
+        self.aimed = False
         self.prepared: Collection[str] = ()
         """The versions whose customers routers can read."""
 
     def aim(self, targets: Mapping[str, str]) -> None:
         """Set the version that each alias should serve."""
-        self._targets = targets
-
-    @property
-    def aimed(self) -> bool:
-        return self._started < math.inf
+        self._targets, self.aimed = targets, True
 
     def settling(self) -> bool:
         return self._clock() < self._started + SILENCE_SECONDS
