@@ -7,13 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from endcap.cli.forgetting import forget
     from endcap.client import Client
     from endcap.errors import EndcapError
     from endcap.notebook import Recommender, augment, evaluate, fit
     from endcap.v1.ingest_pb2 import Event, Product
     from endcap.v1.model_pb2 import Recipe
 
-__all__ = ["Client", "EndcapError", "Event", "Product", "Recipe", "Recommender", "augment", "evaluate", "fit"]
+__all__ = ["Client", "EndcapError", "Event", "Product", "Recipe", "Recommender", "augment", "evaluate", "fit", "forget"]
 _HOMES = {
     "Client": "client",
     "EndcapError": "errors",
@@ -24,6 +25,7 @@ _HOMES = {
     "augment": "notebook",
     "evaluate": "notebook",
     "fit": "notebook",
+    "forget": "cli.forgetting",
 }
 
 

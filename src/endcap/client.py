@@ -101,6 +101,15 @@ class Client(RouterCalls):
         requests = (ingest_pb2.WriteProductsRequest(products=batch) for batch in _batches(products))
         return sum(self._call("ingest", "WriteProducts", request, _PAUSES).changed for request in requests)
 
+    def forget(self, customer_ids: str | Iterable[str]) -> ingest_pb2.ForgetResponse:
+        """Erase customers for good, and wait until no trace is left."""
+        request = ingest_pb2.ForgetRequest(
+            customer_ids=[customer_ids] if isinstance(customer_ids, str) else customer_ids
+        )
+        with self._calling("ingest"):
+            response: ingest_pb2.ForgetResponse = self._stubs["ingest"].Forget(request)
+        return response
+
     def submit(self, recipe: model_pb2.Recipe | None = None, alias: str = defaults.ALIAS) -> str:
         """Queue a training job, by default for the default model, and return its id."""
         request = trainer_pb2.SubmitJobRequest(recipe=recipe, alias=alias)

@@ -1,15 +1,19 @@
 """IngestService."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from types import MappingProxyType
 
 from prometheus_client import Counter, Gauge
 
 from endcap.errors import NotReady, Unavailable
+from endcap.runtime.logs import log
 from endcap.runtime.server import Loop, Service, every
 from endcap.runtime.settings import NO_REDIS, Settings
-from endcap.store import live
+from endcap.store import erasure, forgotten, live
+from endcap.store.live_erasure import LiveErasure
 from endcap.store.store import Store
 from endcap.store.stream import EventStream
 from endcap.v1 import ingest_pb2 as pb
@@ -23,10 +27,13 @@ _LAG = Gauge("endcap_undrained_seconds", "How long the oldest of them has waited
 
 class Ingest(Service):
     descriptor = pb.DESCRIPTOR.services_by_name["IngestService"]
+    deadlines = MappingProxyType({"Forget": 3600.0})
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._store = settings, Store(settings.data, settings.tenant)
         self._stream: EventStream | None = None
+        self._tombstones, self._erasing = forgotten.NONE, threading.Lock()
+        self._erasure = LiveErasure(self._store, settings.redis_url) if settings.redis_url else None
         if settings.redis_url:
             client = live.connect(settings.redis_url)
             self._follower = Follower(self._store, client)
@@ -57,12 +64,19 @@ class Ingest(Service):
         async for request in requests:
             yield pb.StreamProductsResponse(changed=await asyncio.to_thread(self._write_products, request.products))
 
+    def Forget(self, request: pb.ForgetRequest) -> pb.ForgetResponse:
+        with self._erasing:
+            receipt = erasure.forget(self._store, self._erasure, request.customer_ids)
+        self._read_tombstones()
+        return pb.ForgetResponse(**receipt._asdict())
+
     def loops(self, port: int) -> list[Loop]:
-        compacting = every(5 * self._settings.drain_seconds, self._store.lake.compact)
+        tidying = [every(5 * self._settings.drain_seconds, self._store.lake.compact), every(2, self._finish_erasing)]
         if not self._stream:
-            return [compacting]
+            return tidying
         return [
-            compacting,
+            *tidying,
+            every(self._store.poll_seconds, self._read_tombstones),
             every(self._settings.drain_seconds, self._drain),
             every(self._store.poll_seconds, self._follower.follow),
         ]
@@ -75,6 +89,8 @@ class Ingest(Service):
         batch = messages.events_table(events)
         if not self._stream:
             raise NotReady(f"live events are off: {NO_REDIS}")
+        if self._tombstones.commit:
+            batch = self._tombstones.screened(batch.lazy()).collect()
         accepted = self._stream.append(batch)
         outcomes = {"accepted": accepted, "repeated": len(events) - accepted}
         for outcome, count in outcomes.items():
@@ -83,6 +99,15 @@ class Ingest(Service):
 
     def _write_products(self, products: Sequence[pb.Product]) -> int:
         return self._store.lake.update_products(messages.products_table(products))
+
+    def _read_tombstones(self) -> None:
+        """Apart from writes, which must go on while the store is away."""
+        self._tombstones = self._store.lake.forgotten.tombstones()
+
+    def _finish_erasing(self) -> None:
+        with self._erasing:
+            for warning in erasure.finish(self._store, self._erasure):
+                log.warning("an erasure left a copy", cause=warning)
 
     def _drain(self) -> None:
         if self._stream:

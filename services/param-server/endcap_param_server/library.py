@@ -24,10 +24,13 @@ class Library:
         self._open: dict[str, Published] = {}
         self._verified: set[str] = set()
         self._refused_until: dict[str, float] = {}
-        self._bucket = lru_cache(maxsize=32)(lambda version, number: self._opened(version).bucket(number))
+        self._bucket = lru_cache(maxsize=32)(self._read_bucket)
+        self._tombstones = 0
 
     def targets(self) -> dict[str, str]:
         """What each alias should serve: its promoted version or, if that is damaged, the one before."""
+        if self._tombstones != (commit := self._store.lake.forgotten.tombstones().commit):
+            self._bucket, self._tombstones = lru_cache(maxsize=32)(self._read_bucket), commit
         aliases = self._store.promotions.aliases()
         found = {alias: next(filter(self._sound, versions), None) for alias, versions in aliases.items()}
         return {alias: version for alias, version in found.items() if version}
@@ -61,6 +64,9 @@ class Library:
         number = buckets.of(pl.Series([customer_id]), self._opened(version).manifest.buckets)[0]
         row: bytes = self._bucket(version, number).get(customer_id, b"")
         return row
+
+    def _read_bucket(self, version: str, number: int) -> dict[str, bytes]:
+        return self._opened(version).bucket(number)
 
     def _opened(self, version: str) -> Published:
         published = self._open.get(version) or Published(self._store, self._store.versions.manifest(version))

@@ -6,9 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
@@ -22,7 +20,6 @@ from endcap.errors import NotReady
 from endcap.runtime import channels, ports
 from endcap.runtime.guard import Guard
 from endcap.runtime.settings import Settings
-from endcap.store.location import Location
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,7 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
     with ExitStack() as stack:
         url, redis = settings.redis_url, None
         if not url and (program := private_redis.program()):
-            url, redis = stack.enter_context(private_redis.private_redis(program, _redis_folder(settings)))
+            url, redis = stack.enter_context(private_redis.private_redis(program, private_redis.folder_of(settings)))
         chosen = settings.model_dump() | {
             "redis_url": url,
             "param_server": addresses["param-server"],
@@ -107,12 +104,6 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
             ]
             members[name] = Member(Process(serve, environment), addresses[name], metrics_port, settings)
         yield Deployment(members, url, redis)
-
-
-def _redis_folder(settings: Settings) -> Path:
-    """Each store has its own, so that undrained events cannot end up in another."""
-    local = Location(settings.data).folder or Path(defaults.DATA, quote(settings.data.rstrip("/"), safe=""))
-    return local / (defaults.TENANT if settings.tenants else settings.tenant) / "redis"
 
 
 def _stop(members: dict[str, Member]) -> None:

@@ -7,6 +7,7 @@ from typer import Typer
 from endcap.cli import (
     evaluating,
     exporting,
+    forgetting,
     importing,
     inspecting,
     keys,
@@ -47,6 +48,7 @@ app.command()(serving.serve)
 app.command()(recommending.recommend)
 app.command()(recommending.score)
 app.command()(tracking.track)
+app.command("forget")(forgetting.command)
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 app.command()(inspecting.status)

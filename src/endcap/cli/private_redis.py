@@ -6,17 +6,44 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 import redis
 from filelock import FileLock, Timeout
 
+from endcap import defaults
 from endcap.cli.processes import Process, stop
 from endcap.errors import NotReady, Unavailable
+from endcap.runtime.settings import Settings
 from endcap.store import live
+from endcap.store.location import Location
+
+_ADDRESS = "url"
 
 
 def program() -> str | None:
     return shutil.which("valkey-server") or shutil.which("redis-server")
+
+
+def folder_of(settings: Settings) -> Path:
+    """Each store has its own, so that undrained events cannot end up in another."""
+    local = Location(settings.data).folder or Path(defaults.DATA, quote(settings.data.rstrip("/"), safe=""))
+    return local / (defaults.TENANT if settings.tenants else settings.tenant) / "redis"
+
+
+@contextmanager
+def of_store(settings: Settings) -> Iterator[str]:
+    """The URL of the one that `endcap up` runs for this store, started for the while if it is not running, or ""."""
+    folder = folder_of(settings)
+    if not (folder / _ADDRESS).exists():
+        yield ""
+    elif _answers(url := (folder / _ADDRESS).read_text()):
+        yield url
+    elif command := program():
+        with private_redis(command, folder) as (url, _):
+            yield url
+    else:
+        raise NotReady(f"{folder} holds events that only Redis can read: put valkey-server or redis-server on PATH")
 
 
 @contextmanager
@@ -39,6 +66,7 @@ def private_redis(command: str, folder: Path) -> Iterator[tuple[str, Process]]:
                 if not process.running:
                     raise NotReady(f"{command} did not start: see {log}")
                 time.sleep(0.02)
+            (folder / _ADDRESS).write_text(f"unix://{socket}")
             yield f"unix://{socket}", process
         finally:
             stop([process])

@@ -17,6 +17,7 @@ from endcap.errors import Corrupt
 from endcap.ranking.customers import row_of
 from endcap.ranking.factors import Factors
 from endcap.ranking.model import Model
+from endcap.store.forgotten import Forgotten, Tombstones
 from endcap.store.location import Location
 
 _EVENTS_PER_BUCKET = 250_000
@@ -71,6 +72,28 @@ def table(content: bytes, label: str) -> pa.Table:
         raise Corrupt(f"{label} is damaged: train again") from error
 
 
-def read(content: bytes, label: str) -> dict[str, bytes]:
-    rows = table(content, label)
+def read(content: bytes, label: str, tombstones: Tombstones) -> dict[str, bytes]:
+    rows = without(table(content, label), tombstones)
     return dict(zip(rows["customer_id"].to_pylist(), rows["row"].to_pylist(), strict=True))
+
+
+def without(rows: pa.Table, tombstones: Tombstones) -> pa.Table:
+    """The rows of those who are not forgotten. It is `rows` itself if that is everybody."""
+    ids = pl.Series("customer_id", rows["customer_id"], pl.String)
+    forgotten = tombstones.among("customer_id", ids.to_frame().lazy())
+    return rows.filter((~ids.is_in(forgotten.implode())).to_arrow()) if len(forgotten) else rows
+
+
+def scrub(folder: Location, forgotten: Forgotten) -> None:
+    """Rewrite those of a version's buckets that hold anybody forgotten, whether the version is finished or not."""
+    for file in folder.names():
+        # Read again after writing, in case this has undone the work of another who is erasing somebody else.
+        while file.startswith("customers/") and (content := folder.read(file)):
+            try:
+                rows = table(content, file)
+            except Corrupt:  # it is of no use, and may hold anybody
+                folder.delete([file])
+                break
+            if (kept := without(rows, forgotten.tombstones())) is rows:
+                break
+            folder.write(file, _content(kept))

@@ -52,7 +52,11 @@ class Import:
         set_aside = Rejects(summary, None if dry_run else rejects or Path(f"{files.REJECTS_PREFIX}{self._id}.csv"))
         accepted = self._accepted(set_aside)
         if self._kind == "events":
-            self._add_events(accepted, dry_run, weighed)
+            try:
+                self._add_events(accepted, dry_run, weighed)
+            finally:
+                if summary.rejects_file:
+                    self._lake.reject_files.scrub(self._lake.forgotten.tombstones())
         else:
             self._add_products(accepted, dry_run)
         summary.skipped = summary.skipped_by_reason.total()
@@ -72,6 +76,9 @@ class Import:
             with files.reading(sheet.name):
                 mapping = recognise(sheet.columns, self._kind, self._options.columns)
                 read = rows.read(sheet, self._kind, mapping, self._options, count)
+                if rejects.path and self._kind == "events" and len(read.rejected):
+                    people = (mapping.columns.get(field) for field in ("customer_id", "visitor_id"))
+                    self._lake.reject_files.remember(rejects.path, list(filter(None, people)))
                 rejects.add(sheet.name, read)
             self._summary.files += 1
             if mapping.columns not in self._summary.mappings:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,13 @@ import polars as pl
 from endcap.compute import Array
 from endcap.data import events, products, visitors
 from endcap.data.columns import padded
+from endcap.store.forgotten import Forgotten, Tombstones
+from endcap.store.key_index import KeyIndex
 from endcap.store.location import Location
 from endcap.store.manifest import Snapshot
+from endcap.store.reject_files import RejectFiles
 from endcap.store.sources import Sources
-from endcap.store.table import Table
+from endcap.store.table import DELETE, PURGE, Table
 
 IMPORTED = pl.col("import_id").is_not_null()
 _OF_A_PRODUCT = pl.col("product_id").is_not_null()  # all but the sign-ins that requests made
@@ -37,17 +41,26 @@ class Lake:
     def __init__(self, location: Location) -> None:
         self._events = Table(location / "events", pl.Schema({**events.SCHEMA, "import_id": pl.String()}))
         self._products = Table(location / "products", _UPDATES)
+        self._keys = KeyIndex(self._events)
         self.sources = Sources(location / "sources")
+        self.reject_files = RejectFiles(location / "rejects")
+        self.forgotten = Forgotten(location / "forgotten")
 
     def import_events(self, batch: Frame, import_id: str | None = None, *, dry_run: bool = False) -> int:
         """Add the events that no earlier import brought, all or none, and count them."""
         marked = batch.lazy().with_columns(import_id=pl.lit(import_id or new_import_id()))
-        return _append(self._events, lambda rows: _unseen(marked, rows.filter(IMPORTED)), dry_run)
+
+        def new(rows: pl.LazyFrame) -> pl.LazyFrame:
+            return self.forgotten.screened(_unseen(marked, partial(_among, rows.filter(IMPORTED))))
+
+        return _append(self._events, new, dry_run)
 
     def add_live_events(self, batch: pl.DataFrame) -> int:
         """Add the events that the lake has never seen, and count them."""
         marked = batch.lazy().with_columns(import_id=pl.lit(None, pl.String))
-        return self._events.append(lambda rows: _unseen(marked, rows))
+        return self._events.append(
+            lambda _: self.forgotten.follow_links(marked).screened(_unseen(marked, self._keys.has))
+        )
 
     def update_products(self, updates: Frame, import_id: str | None = None, *, dry_run: bool = False) -> int:
         """Set the fields that are not null, and count the products that this adds or changes."""
@@ -76,16 +89,28 @@ class Lake:
         """Remove the rows that an import added, and count them."""
         return self._events.delete("import_id", import_id) + self._products.delete("import_id", import_id)
 
+    def erased_since(self, commit: int) -> bool:
+        """Whether files of events were deleted after that commit, to forget somebody."""
+        return self._events.deleted_since(commit, [PURGE])
+
     def undone_since(self, commit: int) -> bool:
         """Whether an import of events was undone after that commit."""
-        return self._events.deleted_since(commit)
+        return self._events.deleted_since(commit, [DELETE])
+
+    def purge(self) -> Tombstones:
+        """Erase the forgotten from every snapshot. Returns the tombstones that this has honoured."""
+        tombstones = self.forgotten.follow_links(self._events.rows())
+        self._events.purge(self.forgotten.edit)
+        return tombstones
 
     def snapshot(self) -> Snapshot:
         return Snapshot(events=self._events.commit(), products=self._products.commit())
 
     def rows(self, after: int = 0, until: int | None = None) -> pl.LazyFrame:
         """What later commits than `after` added, as it came: superseded events and bare sign-ins too."""
-        return self._events.rows(until).filter(pl.col("commit") > after)
+        pending = self.forgotten.pending()  # first, or the rows could be from before a purge that has just ended
+        rows = self._events.rows(until).filter(pl.col("commit") > after)
+        return self.forgotten.screened(rows) if pending else rows
 
     def arrivals(self, after: int, until: int | None = None) -> pl.LazyFrame:
         """The events that later commits than `after` added, with the superseded ones."""
@@ -157,13 +182,10 @@ def _append(table: Table, choose: Callable[[pl.LazyFrame], pl.LazyFrame], dry_ru
     return int(choose(table.rows()).select(pl.len()).collect().item()) if dry_run else table.append(choose)
 
 
-def _unseen(batch: pl.LazyFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
-    """The first event of each key that `rows` lack. Only keys are held in memory."""
+def _unseen(batch: pl.LazyFrame, stored: Callable[[Array], Array]) -> pl.LazyFrame:
+    """The first event of each key that is not `stored`. Only keys are held in memory."""
     keys = batch.select("key").collect().to_series()
-    stored = rows.select("key")
-    if len(keys) <= _FEW_KEYS:
-        stored = stored.filter(pl.col("key").is_in(keys.implode()))
-    unwanted = _among(keys, stored.collect().to_series().to_numpy(writable=True))
+    unwanted = stored(keys.to_numpy())
     if len(repeats := events.repeated(keys)):
         unwanted[repeats.filter(~keys[repeats].is_first_distinct())] = True
     if not unwanted.any():
@@ -172,14 +194,15 @@ def _unseen(batch: pl.LazyFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
     return batch.clear() if unwanted.all() else pl.concat([batch, marks], how="horizontal").filter(~pl.col("unwanted"))
 
 
-def _among(keys: pl.Series, stored: Array) -> Array:
-    """Which keys are stored. Both are sorted, since a hash table of millions takes many times the memory."""
-    found = np.zeros(len(keys), bool)
+def _among(rows: pl.LazyFrame, keys: Array) -> Array:
+    """Which keys the rows have. Both are sorted, since a hash table of millions takes many times the memory."""
+    if len(keys) <= _FEW_KEYS:
+        rows = rows.filter(pl.col("key").is_in(pl.Series(keys).implode()))
+    stored, found = rows.select("key").collect().to_series().to_numpy(writable=True), np.zeros(len(keys), bool)
     if len(stored):
         stored.sort()
-        values = keys.to_numpy()
-        for part in np.array_split(np.argsort(values), len(keys) // _FEW_KEYS + 1):
-            wanted = values[part]
+        for part in np.array_split(np.argsort(keys), len(keys) // _FEW_KEYS + 1):
+            wanted = keys[part]
             found[part] = stored.take(np.searchsorted(stored, wanted), mode="clip") == wanted
     return found
 

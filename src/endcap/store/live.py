@@ -6,7 +6,7 @@ Keys start with the tenant. They name a customer or a visitor by the digest of t
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, cast
 
@@ -64,6 +64,11 @@ def connect(url: str, timeout: float = 10) -> redis.Redis:
 
 def connect_async(url: str, timeout: float = 2) -> redis.asyncio.Redis:
     return cast(redis.asyncio.Redis, _client(redis.asyncio, RedisUrl.parse(url), timeout))
+
+
+def connect_to(url: str, host: str, port: int) -> redis.Redis:
+    """One server of those behind the URL."""
+    return cast(redis.Redis, _client(redis, replace(RedisUrl.parse(url), kind="server", hosts=[(host, port)]), 10))
 
 
 def primaries(client: redis.Redis) -> list[redis.Redis]:

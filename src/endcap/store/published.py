@@ -40,7 +40,8 @@ class Published:
     def bucket(self, number: int) -> dict[str, bytes]:
         """The rows of one bucket, by customer."""
         name = buckets.name(number)
-        return buckets.read(self._store.versions.read(self.manifest, name), f"{name} of {self.manifest.version}")
+        content, label = self._store.versions.read(self.manifest, name), f"{name} of {self.manifest.version}"
+        return buckets.read(content, label, self._store.lake.forgotten.tombstones())
 
     def current_buckets(self) -> Iterator[dict[str, bytes]]:
         """Every bucket, with the events that came after the training folded in."""

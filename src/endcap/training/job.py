@@ -1,16 +1,17 @@
 """A training job: a recipe on a snapshot of the lake, carried through to a published version."""
 
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, wraps
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
 from endcap import limits, models
 from endcap.data.dataset import Dataset
-from endcap.errors import InvalidInput, NotReady
+from endcap.errors import EndcapError, InvalidInput, NotReady
 from endcap.evaluation.results import Evaluation, Rival
 from endcap.progress import Progress, silent
 from endcap.store import buckets, layout
@@ -23,6 +24,8 @@ from endcap.training import gate
 from endcap.training.memory import Memory
 from endcap.training.recipe import Recipe
 from endcap.training.study import Study
+
+Result = TypeVar("Result")
 
 
 class Job(BaseModel, frozen=True):
@@ -76,18 +79,37 @@ def study_of(store: Store, recipe: Recipe, progress: Progress = silent, snapshot
     return Study(recipe, load, Memory(store, recipe, frozen), progress)
 
 
+def _despite_erasure(step: Callable[["Run"], Result]) -> Callable[["Run"], Result]:
+    """Forgetting a customer deletes files of the lake that a study has yet to read. A new study finds the new ones."""
+
+    @wraps(step)
+    def attempt(run: "Run") -> Result:
+        while True:
+            try:
+                return step(run)
+            except Exception as error:
+                if isinstance(error, EndcapError) or not run.outdated():
+                    raise
+
+    return attempt
+
+
 class Run:
     """The steps of a job. Each may run twice, and in any process; the last alone does all that is left."""
 
     def __init__(self, store: Store, job: Job, progress: Progress = silent) -> None:
         self._store, self._job, self._progress = store, job, progress
+        self._began = job.snapshot.events
 
+    @_despite_erasure
     def tune(self) -> None:
         self._study.tune()
 
+    @_despite_erasure
     def evaluate(self) -> tuple[Evaluation | None, Rival | None]:
         return (self._study.evaluate(), self._rival()) if self._job.recipe.tune else (None, None)
 
+    @_despite_erasure
     def fit(self) -> Manifest:
         if finished := self._store.versions.find(self._job.id):
             return finished
@@ -112,6 +134,9 @@ class Run:
             recipe=self._job.asked.model_dump(mode="json"),
             buckets=buckets.write(model, dataset, self._store.versions.location / self._job.id),
         )
+        forgotten = self._store.lake.forgotten
+        if forgotten.pending() or forgotten.erased().events > self._job.snapshot.events:
+            buckets.scrub(self._store.versions.location / self._job.id, forgotten)  # they were read before the erasure
         files = layout.head_files(model.head) | layout.shape_files(model.shapes)
         return self._store.versions.write(manifest, files)
 
@@ -134,6 +159,13 @@ class Run:
         manifest = self.fit().model_copy(update={"checksums": {}})
         self._store.runs.record(job.report(outcome, manifest=manifest, verdict=verdict))
         return outcome
+
+    def outdated(self) -> bool:
+        """Whether there has been an erasure since the study began. If so, the study is dropped."""
+        began, self._began = self._began, self._store.lake.snapshot().events
+        if erased := self._store.lake.erased_since(began):
+            vars(self).pop("_study", None)
+        return erased
 
     def _rival(self) -> Rival | None:
         """The live version's recipe on the same hold-out, unless it is this one's or can no longer be fitted."""

@@ -270,7 +270,9 @@ class WriteEventsResponse(_message.Message):
     accepted: _builtins.int
     """How many were new."""
     repeated: _builtins.int
-    """How many had been sent before, within the repeat window. The lake drops older repeats later."""
+    """How many had been sent before, within the repeat window, or are of somebody forgotten. The lake drops older
+    repeats later.
+    """
     def __init__(
         self,
         *,
@@ -320,7 +322,7 @@ class StreamEventsResponse(_message.Message):
     accepted: _builtins.int
     """How many were new."""
     repeated: _builtins.int
-    """How many had been sent before, within the repeat window."""
+    """How many had been sent before, within the repeat window, or are of somebody forgotten."""
     def __init__(
         self,
         *,
@@ -426,3 +428,55 @@ class StreamProductsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamProductsResponse: _TypeAlias = StreamProductsResponse  # noqa: Y015
+
+@_typing.final
+class ForgetRequest(_message.Message):
+    """Who is to be erased."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CUSTOMER_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def customer_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """From 1 to 10,000 ids of up to 256 characters, none blank. An unknown id is no error, and is barred all the same."""
+
+    def __init__(
+        self,
+        *,
+        customer_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["customer_ids", b"customer_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgetRequest: _TypeAlias = ForgetRequest  # noqa: Y015
+
+@_typing.final
+class ForgetResponse(_message.Message):
+    """They are erased."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    events: _builtins.int
+    """How many of their events the store had. It is 0 when asked again."""
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Copies that Endcap could not erase, such as the files of a Redis that refuses to rewrite them. Usually none."""
+
+    def __init__(
+        self,
+        *,
+        events: _builtins.int = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgetResponse: _TypeAlias = ForgetResponse  # noqa: Y015

@@ -56,6 +56,11 @@ class IngestServiceStub(object):
                 request_serializer=endcap_dot_v1_dot_ingest__pb2.StreamProductsRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_ingest__pb2.StreamProductsResponse.FromString,
                 _registered_method=True)
+        self.Forget = channel.unary_unary(
+                '/endcap.v1.IngestService/Forget',
+                request_serializer=endcap_dot_v1_dot_ingest__pb2.ForgetRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_ingest__pb2.ForgetResponse.FromString,
+                _registered_method=True)
 
 
 class IngestServiceServicer(object):
@@ -91,6 +96,14 @@ class IngestServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Forget(self, request, context):
+        """Erases customers and their visitor ids for good, and answers once no trace is left. That reads the whole store, so
+        allow up to an hour. After an error, ask again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_IngestServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -113,6 +126,11 @@ def add_IngestServiceServicer_to_server(servicer, server):
                     servicer.StreamProducts,
                     request_deserializer=endcap_dot_v1_dot_ingest__pb2.StreamProductsRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_ingest__pb2.StreamProductsResponse.SerializeToString,
+            ),
+            'Forget': grpc.unary_unary_rpc_method_handler(
+                    servicer.Forget,
+                    request_deserializer=endcap_dot_v1_dot_ingest__pb2.ForgetRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_ingest__pb2.ForgetResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -225,6 +243,33 @@ class IngestService(object):
             '/endcap.v1.IngestService/StreamProducts',
             endcap_dot_v1_dot_ingest__pb2.StreamProductsRequest.SerializeToString,
             endcap_dot_v1_dot_ingest__pb2.StreamProductsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Forget(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.IngestService/Forget',
+            endcap_dot_v1_dot_ingest__pb2.ForgetRequest.SerializeToString,
+            endcap_dot_v1_dot_ingest__pb2.ForgetResponse.FromString,
             options,
             channel_credentials,
             insecure,

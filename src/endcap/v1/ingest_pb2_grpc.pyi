@@ -43,6 +43,10 @@ class IngestServiceStub:
     """Answers once the updates are in the lake."""
     StreamProducts: _grpc.StreamStreamMultiCallable[_ingest_pb2.StreamProductsRequest, _ingest_pb2.StreamProductsResponse]
     """Acknowledges each batch in order, as WriteProducts does. An error ends the stream."""
+    Forget: _grpc.UnaryUnaryMultiCallable[_ingest_pb2.ForgetRequest, _ingest_pb2.ForgetResponse]
+    """Erases customers and their visitor ids for good, and answers once no trace is left. That reads the whole store, so
+    allow up to an hour. After an error, ask again.
+    """
 
 @_typing.type_check_only
 class IngestServiceAsyncStub(IngestServiceStub):
@@ -59,6 +63,10 @@ class IngestServiceAsyncStub(IngestServiceStub):
     """Answers once the updates are in the lake."""
     StreamProducts: _aio.StreamStreamMultiCallable[_ingest_pb2.StreamProductsRequest, _ingest_pb2.StreamProductsResponse]  # type: ignore[assignment]
     """Acknowledges each batch in order, as WriteProducts does. An error ends the stream."""
+    Forget: _aio.UnaryUnaryMultiCallable[_ingest_pb2.ForgetRequest, _ingest_pb2.ForgetResponse]  # type: ignore[assignment]
+    """Erases customers and their visitor ids for good, and answers once no trace is left. That reads the whole store, so
+    allow up to an hour. After an error, ask again.
+    """
 
 class IngestServiceServicer(metaclass=_abc_1.ABCMeta):
     """Accepts events and products. A batch with one invalid entry is refused whole with INVALID_ARGUMENT.
@@ -96,5 +104,15 @@ class IngestServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_ingest_pb2.StreamProductsResponse], _abc.AsyncIterator[_ingest_pb2.StreamProductsResponse]]:
         """Acknowledges each batch in order, as WriteProducts does. An error ends the stream."""
+
+    @_abc_1.abstractmethod
+    def Forget(
+        self,
+        request: _ingest_pb2.ForgetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ingest_pb2.ForgetResponse, _abc.Awaitable[_ingest_pb2.ForgetResponse]]:
+        """Erases customers and their visitor ids for good, and answers once no trace is left. That reads the whole store, so
+        allow up to an hour. After an error, ask again.
+        """
 
 def add_IngestServiceServicer_to_server(servicer: IngestServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
