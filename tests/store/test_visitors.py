@@ -15,7 +15,6 @@ from endcap.data.activity import ACTIVITY
 from endcap.data.ids import hash_of
 from endcap.store import live, timelines
 from endcap.store.customer_rows import Reader
-from endcap.store.published import Published
 from endcap.store.stream import EventStream
 from tests.support import endcap, events, publish
 
@@ -122,9 +121,8 @@ def test_redis_is_refilled_from_the_lake_and_an_undone_import_leaves_it(stream, 
 
 def test_exports_and_later_training_join_what_a_sign_in_claimed(shop_store):
     def listed(customer, visitor=""):
-        published = Published(shop_store, shop_store.promoted("main"))
-        ids, lists = next(published.lists(pl.Series([customer]), 400, visitor_id=visitor))
-        return set(lists.table(ids, published.model.head)["product_id"])
+        asked = ("--customer", customer, "--visitor", visitor, "-n", 400, "--data", shop_store.url, "--json")
+        return {product["product_id"] for product in endcap("recommend", *asked).json["products"]}
 
     def track(*arguments):
         assert endcap("track", "--visitor", "v", "--data", shop_store.url, *arguments).code == 0
@@ -135,7 +133,8 @@ def test_exports_and_later_training_join_what_a_sign_in_claimed(shop_store):
     assert everything - listed("", "v") == everything - listed("ann", "v") == {"p1"}
     track("--product", "p2", "--customer", "ann")
     for _ in range(2):
-        assert everything - listed("ann") == {"p1", "p2"}
+        assert endcap("export", "--out", "lists.csv", "-n", 400, "--data", shop_store.url).code == 0
+        assert everything - set(pl.read_csv("lists.csv").filter(customer_id="ann")["product_id"]) == {"p1", "p2"}
         assert listed("", "v") == listed("bob", "v") == everything
         publish(shop_store, factors=8)
     assert "give --customer, --visitor" in endcap("track", "--product", "p1", "--data", shop_store.url).err

@@ -71,11 +71,12 @@ def test_a_wrong_option_is_explained(shop, options, cause):
 KILLED = """
 import os, signal, sys
 from endcap.cli.main import main
+from endcap.store.parts import Parts
 from endcap.store.table import Table
 
-name = {"file": "_write", "commit": "_sync"}[sys.argv.pop()]
-step = getattr(Table, name)
-setattr(Table, name, lambda *args: (step(*args), os.kill(os.getpid(), signal.SIGKILL)))
+owner, name = {"file": (Parts, "write"), "commit": (Table, "_commit")}[sys.argv.pop()]
+step = getattr(owner, name)
+setattr(owner, name, lambda *args: (step(*args), os.kill(os.getpid(), signal.SIGKILL)))
 main()
 """
 
