@@ -110,9 +110,14 @@ class Client(RouterCalls):
             response: ingest_pb2.ForgetResponse = self._stubs["ingest"].Forget(request)
         return response
 
-    def submit(self, recipe: model_pb2.Recipe | None = None, alias: str = defaults.ALIAS) -> str:
+    def submit(
+        self,
+        recipe: model_pb2.Recipe | None = None,
+        alias: str = defaults.ALIAS,
+        spark: trainer_pb2.SparkSize | None = None,
+    ) -> str:
         """Queue a training job, by default for the default model, and return its id."""
-        request = trainer_pb2.SubmitJobRequest(recipe=recipe, alias=alias)
+        request = trainer_pb2.SubmitJobRequest(recipe=recipe, alias=alias, spark=spark)
         return str(self._call("trainer", "SubmitJob", request).job.job_id)
 
     def watch(self, job_id: str) -> Iterator[trainer_pb2.Job]:

@@ -6,8 +6,8 @@ import polars as pl
 from redis import Redis
 
 from endcap.store import live, recents, timelines
+from endcap.store.counting import IMPORTED
 from endcap.store.customer_rows import Loader
-from endcap.store.lake import IMPORTED
 from endcap.store.store import Store
 
 

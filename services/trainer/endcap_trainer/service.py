@@ -6,11 +6,14 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import grpc
+from celery.exceptions import Reject
 
 from endcap import defaults
-from endcap.errors import EndcapError, Unavailable
+from endcap.errors import EndcapError, NotReady, Unavailable
 from endcap.online import retraining
 from endcap.runtime import channels, reports
 from endcap.runtime.jobs import ENDED
@@ -26,7 +29,11 @@ from endcap.v1.parameters_pb2 import DescribeRequest
 from endcap.v1.parameters_pb2_grpc import ParameterServiceStub
 from endcap_trainer.beat import TICK, Beat
 
+if TYPE_CHECKING:
+    from endcap_trainer.drivers import Drivers
+
 _FLIP_SECONDS = 60
+_SWEEP_SECONDS = 3
 
 
 class Trainer(Worker):
@@ -37,7 +44,7 @@ class Trainer(Worker):
 
     def SubmitJob(self, request: pb.SubmitJobRequest) -> pb.SubmitJobResponse:
         job = Job.new(self.store, recipe_of(request.recipe, self.settings), request.alias or defaults.ALIAS)
-        self.submit(job)
+        self.submit(job, request.spark if request.HasField("spark") else None)
         return pb.SubmitJobResponse(job=self._describe(job.id))
 
     async def WatchJob(self, request: pb.WatchJobRequest) -> AsyncIterator[pb.WatchJobResponse]:
@@ -53,12 +60,22 @@ class Trainer(Worker):
         self.jobs.update(request.job_id, pb.JOB_STATE_CANCELLED)
         return pb.CancelJobResponse(job=self._describe(request.job_id))
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job, spark: pb.SparkSize | None = None) -> None:
+        if spark is not None or self.settings.spark.by_default:
+            asked = {field.name: value for field, value in (spark or pb.SparkSize()).ListFields()}
+            job = job.model_copy(update={"spark": self.settings.spark.sized(**asked).sizing})
+            _ = self._drivers  # which refuses at once if none can be started
         self.jobs.submit(job)
         self.store.runs.record(job.report("running"))
 
     def loops(self, port: int) -> list[Loop]:
-        return [every(min(1, self.settings.check_seconds), self._beat)] if self.settings.retraining else []
+        beat = [every(min(1, self.settings.check_seconds), self._beat)] if self.settings.retraining else []
+        sweep = [every(_SWEEP_SECONDS, self._sweep)] if self.settings.spark.driver_template else []
+        return beat + sweep
+
+    def drive(self, job: Job) -> None:
+        if not self.store.versions.verdict(job.id) and not self._drivers.follow(job, self._stopping):
+            raise Reject(requeue=True)
 
     def tasks(self) -> dict[str, Callable[..., None]]:
         return super().tasks() | {TICK: self._tick}
@@ -66,6 +83,19 @@ class Trainer(Worker):
     @cached_property
     def _clock(self) -> Beat:
         return Beat(self.jobs, self.settings.check_seconds)
+
+    @cached_property
+    def _drivers(self) -> "Drivers":
+        if not self.settings.spark.driver_template:
+            raise NotReady("this trainer starts no Spark drivers: set spark.driver_template, or train with --data")
+        if not find_spec("kubernetes"):
+            raise NotReady('Spark drivers need the k8s extra: run `pip install ".[k8s]"` in your clone of Endcap')
+        from endcap_trainer.drivers import Drivers
+
+        return Drivers(self.settings, self.jobs)
+
+    def _sweep(self) -> None:
+        self._drivers.sweep()
 
     def _beat(self) -> None:
         self._clock.beat()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
 from endcap import defaults
-from endcap.cli import output
+from endcap.cli import output, spark
 from endcap.cli.options import (
     Assignments,
     Data,
@@ -54,6 +55,7 @@ def evaluate(
     frames: Annotated[
         Path | None, Option(metavar="DIR", file_okay=False, help="Also write each customer's scores, as Parquet.")
     ] = None,
+    master: spark.Master = None,
     data: Data = None,
     server: Server = None,
     as_json: Json = False,
@@ -88,18 +90,24 @@ def evaluate(
         weights=settings.weights,
     )
     snapshot = store.lake.snapshot()
-    with output.progress() as progress:
-        studies = {name: study_of(store, recipe, _named(progress, name), snapshot) for name, recipe in recipes.items()}
-        comparison = experiment.compare(studies)
-    if as_json:
-        output.emit({name: _described(comparison, name) for name in recipes})
-    else:
-        _show(comparison)
-    if frames:
-        comparison.save(frames)
-    if report:
-        comparison.report(report)
-        output.note(f"Wrote {report}.")
+    with ExitStack() as running:  # the report reads the data too
+        with output.progress() as progress:
+            engine = running.enter_context(spark.engine(master, store, settings, progress))
+            comparison = experiment.compare(
+                {
+                    name: study_of(store, each, _named(progress, name), snapshot, engine)
+                    for name, each in recipes.items()
+                }
+            )
+        if as_json:
+            output.emit({name: _described(comparison, name) for name in recipes})
+        else:
+            _show(comparison)
+        if frames:
+            comparison.save(frames)
+        if report:
+            comparison.report(report)
+            output.note(f"Wrote {report}.")
 
 
 def _refuse_local_options(context: Context) -> None:

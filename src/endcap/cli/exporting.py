@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from endcap import defaults
-from endcap.cli import output
+from endcap.cli import output, spark
 from endcap.cli.options import Data, Json, Length, ServedAlias, Server, connect, open_store
 from endcap.errors import InvalidInput
+from endcap.progress import silent
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +26,7 @@ def export(
     placement: Annotated[str, Option(metavar="NAME", help="With its filter and rules.")] = defaults.PLACEMENT,
     n: Length = defaults.LIST_LENGTH,
     alias: ServedAlias = "",
+    master: spark.Master = None,
     data: Data = None,
     server: Server = None,
     as_json: Json = False,
@@ -32,7 +34,9 @@ def export(
     """Write each customer's list: customer_id, rank, product_id, score."""
     versions: set[str] = set()
     if not server:
-        tables = _from_store(data, customers, placement, n, alias, versions)
+        tables = _from_store(data, customers, placement, n, alias, master, versions)
+    elif master is not None:
+        raise InvalidInput("--spark needs the store: give --data instead of --server")
     elif customers:
         from endcap.data.exports import read_customer_ids
 
@@ -55,7 +59,7 @@ def export(
 
 
 def _from_store(
-    data: str | None, customers: Path | None, name: str, n: int, alias: str, versions: set[str]
+    data: str | None, customers: Path | None, name: str, n: int, alias: str, master: str | None, versions: set[str]
 ) -> Iterator[pl.DataFrame]:
     store, settings = open_store(data)
     from endcap.ranking.placements import named
@@ -64,12 +68,16 @@ def _from_store(
     manifest = store.promoted(alias or placement.alias)
     versions.add(manifest.version)
     from endcap.data.exports import read_customer_ids
-    from endcap.store.published import Published
 
     ids, strangers = read_customer_ids(customers, store.lake.events()) if customers else (None, 0)
     if strangers:
         output.note(f"{strangers:,} of the ids in {customers} have no events, so their lists are not personal.")
-    return Published(store, manifest).recommendations(ids, n, placement)
+
+    def tables() -> Iterator[pl.DataFrame]:
+        with spark.engine(master, store, settings, silent) as engine:
+            yield from engine.lists(store, manifest, ids, n, placement)
+
+    return tables()
 
 
 def _tables(lists: Iterable[tuple[str, RecommendResponse]], versions: set[str]) -> Iterator[pl.DataFrame]:

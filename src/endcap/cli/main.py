@@ -15,6 +15,7 @@ from endcap.cli import (
     output,
     recommending,
     serving,
+    spark,
     tracking,
     training,
 )
@@ -51,6 +52,7 @@ app.command()(tracking.track)
 app.command("forget")(forgetting.command)
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
+app.add_typer(spark.app, name="spark", hidden=True)
 app.command()(inspecting.status)
 app.command()(inspecting.init)
 app.command()(inspecting.doctor)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from endcap import defaults
-from endcap.cli import output, wording
+from endcap.cli import output, spark, wording
 from endcap.cli.options import Alias, Assignments, Data, Json, MinCustomers, Server, Since, connect, open_store, recipe
 from endcap.errors import EndcapError, InvalidInput, NotReady
 
@@ -27,6 +27,11 @@ def train(
     since: Since = None,
     min_customers: MinCustomers = 1,
     alias: Alias = defaults.ALIAS,
+    master: spark.Master = None,
+    executors: spark.Executors = None,
+    executor_cores: spark.Cores = None,
+    executor_memory_mb: spark.Memory = None,
+    deadline_seconds: spark.Deadline = None,
     data: Data = None,
     server: Server = None,
     as_json: Json = False,
@@ -36,12 +41,26 @@ def train(
     if retune and not tune:
         raise InvalidInput("--retune searches and --no-tune does not: leave one out")
     request.retune = retune
+    sizes = {"executors": executors, "executor_cores": executor_cores, "executor_memory_mb": executor_memory_mb}
+    if master is None and any(sizes.values()):
+        raise InvalidInput("executors belong to Spark: add --spark")
+    if deadline_seconds and not (master and server):
+        raise InvalidInput("--deadline-seconds is kept by the trainer: add --server and --spark k8s")
+    if server and master not in (None, "k8s"):
+        raise InvalidInput("the trainer's settings name its Spark master: with --server, give --spark k8s")
     with output.progress() as progress:
         if server:
+            from endcap.v1.trainer_pb2 import SparkSize
+
+            size = SparkSize(
+                **{name: value or 0 for name, value in sizes.items()}, deadline_seconds=deadline_seconds or 0
+            )
             client = connect(server, data)
-            version = await_job(client, client.submit(request, alias), progress)
+            version = await_job(client, client.submit(request, alias, size if master else None), progress)
         else:
-            version = train_here(*open_store(data), request, alias, progress)
+            store, settings = open_store(data)
+            settings = settings.model_copy(update={"spark": settings.spark.sized(**sizes)})
+            version = train_here(store, settings, request, alias, progress, master)
     if as_json:
         output.emit({"model_version": version.version, **output.fields(version)})
     else:
@@ -52,13 +71,17 @@ def train(
         raise NotReady(f"not live: {alias} was changed meanwhile. To overrule: endcap models promote {version.version}")
 
 
-def train_here(store: Store, settings: Settings, request: Recipe, alias: str, progress: Progress) -> ModelVersion:
+def train_here(
+    store: Store, settings: Settings, request: Recipe, alias: str, progress: Progress, master: str | None = None
+) -> ModelVersion:
     from endcap.runtime import reports
     from endcap.runtime.recipes import recipe_of
     from endcap.training.job import Job, Run
 
-    run = Run(store, Job.new(store, recipe_of(request, settings), alias), progress)
-    run.publish()
+    job = Job.new(store, recipe_of(request, settings), alias)
+    with spark.engine(master, store, settings, progress) as engine:
+        run = Run(store, job, progress, engine)
+        run.publish()
     version = reports.version(store, run.fit())
     store.prune(settings.keep_versions)
     return version

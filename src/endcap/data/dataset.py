@@ -16,6 +16,7 @@ from endcap.compute.blocks import Blocks, Here
 from endcap.compute.sparse import Sparse
 from endcap.compute.tally import Tally
 from endcap.data import activity
+from endcap.data.dealing import dealt
 from endcap.data.details import Details
 from endcap.data.encoding import Encoding
 from endcap.data.events import ACTORS, PURCHASE
@@ -66,20 +67,13 @@ class Dataset:
     @classmethod
     def of(cls, events: pl.LazyFrame, catalogue: pl.LazyFrame, weights: Mapping[str, float]) -> Dataset:
         """From the lake's tables, as one block in this process."""
-        return cls._of(Here([_table(events)]), Here([Notes(events)]), catalogue, weights)
+        return cls._of(Here([_columns(events).collect()]), Here([Notes(events)]), catalogue, weights)
 
     @classmethod
     def of_parts(cls, parts: Blocks[pl.LazyFrame], catalogue: pl.LazyFrame, weights: Mapping[str, float]) -> Dataset:
         """From events that are cut up in any way, as that many blocks."""
-        count = len(parts)
-
-        def deal(events: pl.LazyFrame) -> list[pl.DataFrame]:
-            table = _table(events, *NOTED)
-            places = table.select(pl.coalesce(hashed(pl.col("customer_id")), "guest") % count).to_series()
-            dealt = table.with_columns(place=places).partition_by("place", as_dict=True, include_key=False)
-            return [dealt.get((number,), table.clear()) for number in range(count)]
-
-        tables = parts.map(deal).exchange().map(pl.concat)
+        owner = pl.coalesce(hashed(pl.col("customer_id")), "guest")
+        tables = dealt(parts.map(lambda events: _columns(events, *NOTED)), owner).map(lambda rows: rows.collect())
         notes = tables.map(lambda table: Notes(table.select("key", *NOTED))).keep()
         return cls._of(tables, notes, catalogue, weights)
 
@@ -175,7 +169,7 @@ class Dataset:
         return self.blocks.collect()[0]
 
 
-def _table(events: pl.LazyFrame, *more: str) -> pl.DataFrame:
+def _columns(events: pl.LazyFrame, *more: str) -> pl.LazyFrame:
     guest = pl.coalesce(hashed(pl.lit(f"{name}:") + pl.col(name)) for name in ACTORS[1:])
     guest = pl.when(pl.col("customer_id").is_null()).then(guest)
-    return events.select("customer_id", "product_id", *activity.columns(), *more, guest=guest).collect()
+    return events.select("customer_id", "product_id", *activity.columns(), *more, guest=guest)

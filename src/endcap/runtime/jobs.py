@@ -15,8 +15,10 @@ from endcap.store import live
 from endcap.training.job import Job
 from endcap.v1 import trainer_pb2 as pb
 
-STEPS = {"tune": "trainer", "evaluate": "evaluator", "fit": "trainer", "judge": "evaluator", "publish": "trainer"}
-"""The methods of `Run` in order, and the service that runs each."""
+_HERE = {"tune": "trainer", "evaluate": "evaluator", "fit": "trainer", "judge": "evaluator", "publish": "trainer"}
+DRIVE = "drive"
+STEPS = _HERE | {DRIVE: "trainer"}
+"""The service that runs each step. All but `DRIVE` are methods of `Run`."""
 TASK = "endcap.step"
 ENDED = (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_FAILED, pb.JOB_STATE_CANCELLED)
 _LIFETIME = 7 * 86_400
@@ -29,6 +31,10 @@ if activity == 'publishing' and ARGV[1] == '{pb.JOB_STATE_CANCELLED}' then retur
 redis.call('HSET', KEYS[1], 'state', unpack(ARGV))
 return 1
 """
+
+
+def steps_of(job: Job) -> list[str]:
+    return [DRIVE, "publish"] if job.spark else list(_HERE)
 
 
 class Jobs:
@@ -61,7 +67,7 @@ class Jobs:
             pipe.hset(self._key(job.id), mapping={"state": pb.JOB_STATE_QUEUED})
             pipe.expire(self._key(job.id), _LIFETIME)
             pipe.execute()
-        self.enqueue(job, next(iter(STEPS)))
+        self.enqueue(job, steps_of(job)[0])
 
     def enqueue(self, job: Job, step: str) -> None:
         try:
@@ -98,6 +104,13 @@ class Jobs:
         with live.reachable():
             count: Any = self._client.hincrby(self._key(job_id), counter, change)
         return int(count)
+
+    def once(self, job_id: str, name: str, value: float) -> float:
+        """The value that was first given under this name."""
+        with live.reachable():
+            self._client.hsetnx(self._key(job_id), name, str(value))
+            first: Any = self._client.hget(self._key(job_id), name)
+        return float(first)
 
     def lock(self, name: str, seconds: float) -> Lock:
         return Lock(self._client, self._keys.named(name), seconds, blocking=False, thread_local=False)

@@ -19,6 +19,7 @@ from endcap import defaults, limits
 from endcap.errors import InvalidInput, NotFound, validating
 from endcap.online.settings import Online, Retraining
 from endcap.ranking.placements import Placements
+from endcap.spark.settings import SparkSettings
 from endcap.store.redis_url import RedisUrl
 
 _COMMON = (
@@ -77,6 +78,7 @@ class Settings(BaseSettings):
         {}, validate_default=True, description="Each named use of the model, with its rules."
     )
 
+    spark: SparkSettings = Field(SparkSettings(), description="The size of jobs on Spark, and how drivers are started.")
     weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = Field(
         defaults.WEIGHTS, description="What each type of event counts in training. Any other type counts as a view."
     )

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from celery.exceptions import Reject
@@ -15,7 +15,7 @@ from prometheus_client import Counter, Histogram
 
 from endcap.errors import Cancelled, EndcapError, NotFound, NotReady, Unavailable
 from endcap.runtime import logs
-from endcap.runtime.jobs import STEPS, TASK, Jobs
+from endcap.runtime.jobs import DRIVE, STEPS, TASK, Jobs, steps_of
 from endcap.runtime.logs import log
 from endcap.runtime.server import Service
 from endcap.runtime.settings import NO_REDIS, Settings
@@ -58,6 +58,9 @@ class Worker(Service):
 
     def tasks(self) -> dict[str, Callable[..., None]]:
         return {TASK: self._take}
+
+    def drive(self, job: Job) -> None:
+        """Have a Spark driver carry the job as far as its verdict."""
 
     def published(self, job: Job) -> None:
         """Called when a job has promoted its version, before it counts as done."""
@@ -129,9 +132,9 @@ class Worker(Service):
 
         run = Run(self.store, job, progress)
         with _SECONDS.labels(step).time():
-            outcome = getattr(run, step)()
+            outcome = (partial(self.drive, job) if step == DRIVE else getattr(run, step))()
         log.info("finished a step", job=job.id, step=step)
-        if later := list(STEPS)[list(STEPS).index(step) + 1 :]:
+        if later := steps_of(job)[steps_of(job).index(step) + 1 :]:
             self.jobs.enqueue(job, later[0])
             return
         if outcome == "published":

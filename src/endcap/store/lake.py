@@ -11,9 +11,11 @@ import numpy as np
 import polars as pl
 
 from endcap.compute import Array
+from endcap.compute.blocks import Here
 from endcap.data import events, products, visitors
 from endcap.data.columns import padded
-from endcap.store.forgotten import Forgotten, Tombstones
+from endcap.store.counting import IMPORTED, OF_A_PRODUCT, counted
+from endcap.store.forgotten import NONE, Forgotten, Tombstones
 from endcap.store.key_index import KeyIndex
 from endcap.store.location import Location
 from endcap.store.manifest import Snapshot
@@ -21,8 +23,6 @@ from endcap.store.reject_files import RejectFiles
 from endcap.store.sources import Sources
 from endcap.store.table import DELETE, PURGE, Table
 
-IMPORTED = pl.col("import_id").is_not_null()
-_OF_A_PRODUCT = pl.col("product_id").is_not_null()  # all but the sign-ins that requests made
 _FEW_KEYS = 100_000
 Frame = pl.DataFrame | pl.LazyFrame
 # What a shop system has `unpublished` is kept apart from `hidden`, so that its next export unhides nothing.
@@ -79,11 +79,11 @@ class Lake:
 
     def imports(self) -> pl.DataFrame:
         """Each import that still has rows, oldest first: its `import_id`, `kind` and number of `rows`."""
-        counted = (
+        tallies = (
             table.rows().filter(IMPORTED).group_by("import_id").agg(kind=pl.lit(kind), rows=pl.len())
             for kind, table in (("events", self._events), ("products", self._products))
         )
-        return pl.concat(counted).sort("import_id").collect()
+        return pl.concat(tallies).sort("import_id").collect()
 
     def undo(self, import_id: str) -> int:
         """Remove the rows that an import added, and count them."""
@@ -114,7 +114,7 @@ class Lake:
 
     def arrivals(self, after: int, until: int | None = None) -> pl.LazyFrame:
         """The events that later commits than `after` added, with the superseded ones."""
-        return self.rows(after, until).filter(_OF_A_PRODUCT)
+        return self.rows(after, until).filter(OF_A_PRODUCT)
 
     def news(self, after: int) -> pl.LazyFrame:
         """What customers' histories have gained since commit `after`: their own events, and those they have claimed."""
@@ -124,21 +124,19 @@ class Lake:
         claims = visitors.claims(shared if len(signed_in) else rows.clear())
         lately = claims.filter(pl.col("claimed") > after)["key"]
         new = (pl.col("commit") > after) | (pl.col("key").is_in(lately.implode()) if len(lately) else False)
-        return visitors.attributed(rows.filter(new, _OF_A_PRODUCT), claims).drop_nulls("customer_id")
+        return visitors.attributed(rows.filter(new, OF_A_PRODUCT), claims).drop_nulls("customer_id")
 
     def events(self, snapshot: Snapshot | None = None) -> pl.LazyFrame:
-        """The events that count: an imported line supersedes live events for the same order and product.
+        """The events that count."""
+        return counted(Here([self.rows(until=snapshot.events if snapshot else None)])).collect()[0]
 
-        An anonymous event that a sign-in has claimed names its customer.
-        """
-        rows = self.rows(until=snapshot.events if snapshot else None)
-        claims = visitors.claims(rows)
-        imported, live = rows.filter(IMPORTED), rows.filter(~IMPORTED, _OF_A_PRODUCT)
-        if live.head(1).collect().is_empty():
-            return visitors.attributed(imported, claims)
-        for identity in (pl.col("key"), events.line()):
-            live = live.join(imported.select(same=identity), left_on=identity, right_on="same", how="anti")
-        return visitors.attributed(pl.concat([imported, live]), claims)
+    def slices(self, snapshot: Snapshot, count: int) -> list[pl.LazyFrame]:
+        """`rows` in `count` parts, which other machines can read. Each reads only its own stretch of the files."""
+        pending, stored = self.forgotten.pending(), self._events.rows()
+        screen = (self.forgotten.tombstones() if pending else NONE).edit(stored)
+        size = stored.select(pl.len()).collect().item() // count + 1
+        frozen = pl.col("commit") <= snapshot.events
+        return [screen.apply(stored.slice(part * size, size).filter(frozen)) for part in range(count)]
 
     def products(self, snapshot: Snapshot | None = None) -> pl.LazyFrame:
         return _catalogue(self._products.rows(snapshot.products if snapshot else None)).select(*products.SCHEMA)
@@ -162,9 +160,9 @@ class Lake:
         return named.drop_nulls().unique("sku", keep="last")
 
     def counts(self) -> Counts:
-        counted = self.events()
-        named = pl.concat([counted.select("product_id"), self._products.rows().select("product_id")])
-        totals = counted.select(events=pl.len(), customers=pl.col("customer_id").drop_nulls().n_unique())
+        rows = self.events()
+        named = pl.concat([rows.select("product_id"), self._products.rows().select("product_id")])
+        totals = rows.select(events=pl.len(), customers=pl.col("customer_id").drop_nulls().n_unique())
         distinct = named.select(pl.col("product_id").n_unique()).collect().item()
         return Counts(**totals.collect().row(0, named=True), products=distinct)
 

@@ -52,10 +52,13 @@ class Published:
             self._catch_up(rows := self.bucket(number), parts.get((number,), news.clear()))
             yield rows
 
-    def customers(self, customer_ids: pl.Series | None, visitor_id: str = "") -> Iterator[tuple[pl.Series, Customers]]:
+    def customers(
+        self, customer_ids: pl.Series | None, visitor_id: str = "", among: range | None = None
+    ) -> Iterator[tuple[pl.Series, Customers]]:
         """Batches of these customers, or of all, with the events that came after the training.
 
-        A request for one customer, or for "", may name a visitor, whose unclaimed events then count as theirs.
+        `among` limits them to those buckets. A request for one customer, or for "", may name a visitor, whose unclaimed
+        events then count as theirs.
         """
         newer_events = self._news()
         if visitor_id and customer_ids is not None:
@@ -65,7 +68,8 @@ class Published:
             newer_events.vstack(_activity(browsed.with_columns(customer_id=pl.lit(customer_ids.item()))), in_place=True)
         named = (newer_events["customer_id"] if customer_ids is None else customer_ids).unique()
         places = buckets.of(named, self.manifest.buckets)
-        for number in range(self.manifest.buckets) if customer_ids is None else np.unique(places):
+        numbers = among or range(self.manifest.buckets)
+        for number in numbers if customer_ids is None else np.intersect1d(numbers, places):
             rows, members = self.bucket(number), named.filter(places == number)
             everyone = pl.Series(list(rows) if customer_ids is None else [], dtype=pl.String)
             ids = Ids.of(members, everyone)
@@ -73,12 +77,13 @@ class Published:
             yield ids.names, Customers.from_rows(self.model.head, [rows.get(name) for name in ids.names])
 
     def recommendations(
-        self, customer_ids: pl.Series | None, n: int, placement: Placement = PLAIN
+        self, customer_ids: pl.Series | None, n: int, placement: Placement = PLAIN, among: range | None = None
     ) -> Iterator[pl.DataFrame]:
         """Their lists, as tables."""
         limits.check_list_length(n)
         return (
-            local.table(self.version(), ids, customers, placement, n) for ids, customers in self.customers(customer_ids)
+            local.table(self.version(), ids, customers, placement, n)
+            for ids, customers in self.customers(customer_ids, among=among)
         )
 
     def version(self) -> local.Local:

@@ -4,13 +4,12 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
 from endcap import limits, models
-from endcap.data.dataset import Dataset
 from endcap.errors import EndcapError, InvalidInput, NotReady
 from endcap.evaluation.results import Evaluation, Rival
 from endcap.progress import Progress, silent
@@ -21,8 +20,10 @@ from endcap.store.published import Published
 from endcap.store.runs import Cause, Outcome, Report
 from endcap.store.store import Store
 from endcap.training import gate
+from endcap.training.engine import HERE, Engine
 from endcap.training.memory import Memory
 from endcap.training.recipe import Recipe
+from endcap.training.sizing import Sizing
 from endcap.training.study import Study
 
 Result = TypeVar("Result")
@@ -40,6 +41,8 @@ class Job(BaseModel, frozen=True):
     snapshot: Snapshot
     reused: Tuning | None = None
     """The earlier search whose settings the recipe fixes."""
+    spark: Sizing | None = None
+    """Set if the trainer is to start a Spark driver for it."""
 
     @classmethod
     def new(cls, store: Store, recipe: Recipe, alias: str, cause: Cause = "request") -> Self:
@@ -59,6 +62,11 @@ class Job(BaseModel, frozen=True):
             reused=reused.tuning if reused else None,
         )
 
+    @property
+    def pod(self) -> str:
+        """The name of its Spark driver."""
+        return f"endcap-{self.id}"
+
     def report(self, outcome: Outcome, **details: Any) -> Report:
         shared = {name: getattr(self, name) for name in ("alias", "cause", "started_at", "snapshot")}
         return Report(job_id=self.id, outcome=outcome, **shared, **details)
@@ -69,14 +77,13 @@ class Job(BaseModel, frozen=True):
         return before if held else before.to(self.id)
 
 
-def study_of(store: Store, recipe: Recipe, progress: Progress = silent, snapshot: Snapshot | None = None) -> Study:
+def study_of(
+    store: Store, recipe: Recipe, progress: Progress = silent, snapshot: Snapshot | None = None, engine: Engine = HERE
+) -> Study:
     """A study of the lake as it was at `snapshot`, by default now."""
     frozen = snapshot or _snapshot(store)
-
-    def load() -> Dataset:
-        return Dataset.of(store.lake.events(frozen), store.lake.products(frozen), recipe.weights)
-
-    return Study(recipe, load, Memory(store, recipe, frozen), progress)
+    load = partial(engine.dataset, store, frozen, recipe.weights)
+    return Study(recipe, load, Memory(store, recipe, frozen, engine.name), progress)
 
 
 def _despite_erasure(step: Callable[["Run"], Result]) -> Callable[["Run"], Result]:
@@ -97,8 +104,8 @@ def _despite_erasure(step: Callable[["Run"], Result]) -> Callable[["Run"], Resul
 class Run:
     """The steps of a job. Each may run twice, and in any process; the last alone does all that is left."""
 
-    def __init__(self, store: Store, job: Job, progress: Progress = silent) -> None:
-        self._store, self._job, self._progress = store, job, progress
+    def __init__(self, store: Store, job: Job, progress: Progress = silent, engine: Engine = HERE) -> None:
+        self._store, self._job, self._progress, self._engine = store, job, progress, engine
         self._began = job.snapshot.events
 
     @_despite_erasure
@@ -174,12 +181,14 @@ class Run:
             return None
         theirs = Recipe(model=live.model, settings=live.settings, tune=False, prefilter=asked.prefilter, k=job.recipe.k)
         with suppress(InvalidInput, NotReady):
-            return self._study.against(study_of(self._store, theirs, self._progress, job.snapshot), live.version)
+            return self._study.against(
+                study_of(self._store, theirs, self._progress, job.snapshot, self._engine), live.version
+            )
         return None
 
     @cached_property
     def _study(self) -> Study:
-        return study_of(self._store, self._job.recipe, self._progress, self._job.snapshot)
+        return study_of(self._store, self._job.recipe, self._progress, self._job.snapshot, self._engine)
 
 
 def _reusable(store: Store, recipe: Recipe, live: Manifest) -> bool:

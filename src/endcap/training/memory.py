@@ -12,12 +12,12 @@ from endcap.training.recipe import Recipe
 
 
 class Memory(UserDict[str, Any]):
-    """Shared by every job with the same recipe, data and release, since those have the same results."""
+    """Shared by every job with the same recipe, data, release and engine, since those have the same results."""
 
-    def __init__(self, store: Store, recipe: Recipe, snapshot: Snapshot) -> None:
+    def __init__(self, store: Store, recipe: Recipe, snapshot: Snapshot, engine: str) -> None:
         super().__init__()
         identity = json.dumps(
-            [recipe.model_dump(mode="json"), snapshot.model_dump(), version("endcap")], sort_keys=True
+            [recipe.model_dump(mode="json"), snapshot.model_dump(), version("endcap"), engine], sort_keys=True
         )
         self._folder = store.work / sha256(identity.encode()).hexdigest()[:24]
         for name in self._folder.names():

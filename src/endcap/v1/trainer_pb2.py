@@ -26,7 +26,7 @@ from endcap.v1 import access_pb2 as endcap_dot_v1_dot_access__pb2
 from endcap.v1 import model_pb2 as endcap_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x65ndcap/v1/trainer.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x15\x65ndcap/v1/model.proto\"\x91\x01\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.endcap.v1.JobState\x12\x10\n\x08\x61\x63tivity\x18\x03 \x01(\t\x12\x0c\n\x04\x64one\x18\x04 \x01(\x02\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\'\n\x06result\x18\x06 \x01(\x0b\x32\x17.endcap.v1.ModelVersion\"D\n\x10SubmitJobRequest\x12!\n\x06recipe\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Recipe\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"0\n\x11SubmitJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.endcap.v1.Job\"!\n\x0fWatchJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"/\n\x10WatchJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.endcap.v1.Job\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"0\n\x11\x43\x61ncelJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.endcap.v1.Job*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xf9\x01\n\x0eTrainerService\x12L\n\tSubmitJob\x12\x1b.endcap.v1.SubmitJobRequest\x1a\x1c.endcap.v1.SubmitJobResponse\"\x04\x98\xb8\x18\x03\x12K\n\x08WatchJob\x12\x1a.endcap.v1.WatchJobRequest\x1a\x1b.endcap.v1.WatchJobResponse\"\x04\x98\xb8\x18\x03\x30\x01\x12L\n\tCancelJob\x12\x1b.endcap.v1.CancelJobRequest\x1a\x1c.endcap.v1.CancelJobResponse\"\x04\x98\xb8\x18\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x65ndcap/v1/trainer.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x15\x65ndcap/v1/model.proto\"\x91\x01\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.endcap.v1.JobState\x12\x10\n\x08\x61\x63tivity\x18\x03 \x01(\t\x12\x0c\n\x04\x64one\x18\x04 \x01(\x02\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\'\n\x06result\x18\x06 \x01(\x0b\x32\x17.endcap.v1.ModelVersion\"i\n\x10SubmitJobRequest\x12!\n\x06recipe\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Recipe\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12#\n\x05spark\x18\x03 \x01(\x0b\x32\x14.endcap.v1.SparkSize\"l\n\tSparkSize\x12\x11\n\texecutors\x18\x01 \x01(\x05\x12\x16\n\x0e\x65xecutor_cores\x18\x02 \x01(\x05\x12\x1a\n\x12\x65xecutor_memory_mb\x18\x03 \x01(\x05\x12\x18\n\x10\x64\x65\x61\x64line_seconds\x18\x04 \x01(\x05\"0\n\x11SubmitJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.endcap.v1.Job\"!\n\x0fWatchJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"/\n\x10WatchJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.endcap.v1.Job\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"0\n\x11\x43\x61ncelJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.endcap.v1.Job*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xf9\x01\n\x0eTrainerService\x12L\n\tSubmitJob\x12\x1b.endcap.v1.SubmitJobRequest\x1a\x1c.endcap.v1.SubmitJobResponse\"\x04\x98\xb8\x18\x03\x12K\n\x08WatchJob\x12\x1a.endcap.v1.WatchJobRequest\x1a\x1b.endcap.v1.WatchJobResponse\"\x04\x98\xb8\x18\x03\x30\x01\x12L\n\tCancelJob\x12\x1b.endcap.v1.CancelJobRequest\x1a\x1c.endcap.v1.CancelJobResponse\"\x04\x98\xb8\x18\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,22 +39,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TRAINERSERVICE'].methods_by_name['WatchJob']._serialized_options = b'\230\270\030\003'
   _globals['_TRAINERSERVICE'].methods_by_name['CancelJob']._loaded_options = None
   _globals['_TRAINERSERVICE'].methods_by_name['CancelJob']._serialized_options = b'\230\270\030\003'
-  _globals['_JOBSTATE']._serialized_start=524
-  _globals['_JOBSTATE']._serialized_end=678
+  _globals['_JOBSTATE']._serialized_start=671
+  _globals['_JOBSTATE']._serialized_end=825
   _globals['_JOB']._serialized_start=86
   _globals['_JOB']._serialized_end=231
   _globals['_SUBMITJOBREQUEST']._serialized_start=233
-  _globals['_SUBMITJOBREQUEST']._serialized_end=301
-  _globals['_SUBMITJOBRESPONSE']._serialized_start=303
-  _globals['_SUBMITJOBRESPONSE']._serialized_end=351
-  _globals['_WATCHJOBREQUEST']._serialized_start=353
-  _globals['_WATCHJOBREQUEST']._serialized_end=386
-  _globals['_WATCHJOBRESPONSE']._serialized_start=388
-  _globals['_WATCHJOBRESPONSE']._serialized_end=435
-  _globals['_CANCELJOBREQUEST']._serialized_start=437
-  _globals['_CANCELJOBREQUEST']._serialized_end=471
-  _globals['_CANCELJOBRESPONSE']._serialized_start=473
-  _globals['_CANCELJOBRESPONSE']._serialized_end=521
-  _globals['_TRAINERSERVICE']._serialized_start=681
-  _globals['_TRAINERSERVICE']._serialized_end=930
+  _globals['_SUBMITJOBREQUEST']._serialized_end=338
+  _globals['_SPARKSIZE']._serialized_start=340
+  _globals['_SPARKSIZE']._serialized_end=448
+  _globals['_SUBMITJOBRESPONSE']._serialized_start=450
+  _globals['_SUBMITJOBRESPONSE']._serialized_end=498
+  _globals['_WATCHJOBREQUEST']._serialized_start=500
+  _globals['_WATCHJOBREQUEST']._serialized_end=533
+  _globals['_WATCHJOBRESPONSE']._serialized_start=535
+  _globals['_WATCHJOBRESPONSE']._serialized_end=582
+  _globals['_CANCELJOBREQUEST']._serialized_start=584
+  _globals['_CANCELJOBREQUEST']._serialized_end=618
+  _globals['_CANCELJOBRESPONSE']._serialized_start=620
+  _globals['_CANCELJOBRESPONSE']._serialized_end=668
+  _globals['_TRAINERSERVICE']._serialized_start=828
+  _globals['_TRAINERSERVICE']._serialized_end=1077
 # @@protoc_insertion_point(module_scope)

@@ -106,25 +106,67 @@ class SubmitJobRequest(_message.Message):
 
     RECIPE_FIELD_NUMBER: _builtins.int
     ALIAS_FIELD_NUMBER: _builtins.int
+    SPARK_FIELD_NUMBER: _builtins.int
     alias: _builtins.str
     """The alias to publish under, by default "main": up to 63 lowercase letters, digits, "-" or "_"."""
     @_builtins.property
     def recipe(self) -> _model_pb2.Recipe:
         """What to train. By default, the default model, tuned."""
 
+    @_builtins.property
+    def spark(self) -> Global___SparkSize:
+        """If set, even empty, the job runs on Spark. Otherwise the setting spark.by_default decides.
+        FAILED_PRECONDITION if the trainer is not set up to start Spark drivers.
+        """
+
     def __init__(
         self,
         *,
         recipe: _model_pb2.Recipe | None = ...,
         alias: _builtins.str = ...,
+        spark: Global___SparkSize | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe", "spark", b"spark"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "recipe", b"recipe"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "recipe", b"recipe", "spark", b"spark"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubmitJobRequest: _TypeAlias = SubmitJobRequest  # noqa: Y015
+
+@_typing.final
+class SparkSize(_message.Message):
+    """What a job on Spark may use. Zero takes the trainer's setting of the same name. INVALID_ARGUMENT outside the limits."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXECUTORS_FIELD_NUMBER: _builtins.int
+    EXECUTOR_CORES_FIELD_NUMBER: _builtins.int
+    EXECUTOR_MEMORY_MB_FIELD_NUMBER: _builtins.int
+    DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
+    executors: _builtins.int
+    """How many executors, up to 1,000."""
+    executor_cores: _builtins.int
+    """Each one's cores, up to 256."""
+    executor_memory_mb: _builtins.int
+    """Each one's memory in MiB, from 1,024 to 2,097,152."""
+    deadline_seconds: _builtins.int
+    """The job fails this long after its driver was first asked for. At most six days."""
+    def __init__(
+        self,
+        *,
+        executors: _builtins.int = ...,
+        executor_cores: _builtins.int = ...,
+        executor_memory_mb: _builtins.int = ...,
+        deadline_seconds: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline_seconds", b"deadline_seconds", "executor_cores", b"executor_cores", "executor_memory_mb", b"executor_memory_mb", "executors", b"executors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SparkSize: _TypeAlias = SparkSize  # noqa: Y015
 
 @_typing.final
 class SubmitJobResponse(_message.Message):
