@@ -76,7 +76,7 @@ class Servers:
         self.processes[port].child.wait()
 
     def _server(self, *lines):
-        durable = ["appendonly yes", "appendfsync always", 'save ""', "repl-diskless-sync-delay 0"]
+        durable = ["appendonly yes", "appendfsync always", 'save ""', "rdbcompression no", "repl-diskless-sync-delay 0"]
         return self._start([*durable, f'requirepass "{PASSWORD}"', f'masterauth "{PASSWORD}"', *lines], PASSWORD)
 
     def _start(self, lines, password, *flags):

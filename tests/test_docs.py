@@ -41,6 +41,11 @@ def test_the_api_examples_run(shop_store, capsys):
     assert (printed.count("score"), printed.count('"accepted": 1')) == (5, 1)
 
 
+def test_the_example_redis_urls_are_valid():
+    Path("endcap.toml").write_text(example("docs/redis.md", "toml"))
+    assert Settings().redis_replicas == 1
+
+
 def test_the_example_settings_are_valid():
     Path("endcap.toml").write_text(example("docs/settings.md", "toml"))
     assert Settings().weights["wishlist"] == 0.6

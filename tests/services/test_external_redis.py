@@ -10,6 +10,7 @@ from endcap.errors import NotReady, Unavailable
 from endcap.store import live
 from endcap.store.stream import EventStream
 from endcap.v1.trainer_pb2 import JOB_STATE_SUCCEEDED
+from tests import traces
 from tests.access import certificates
 from tests.redis_servers import redis_servers
 from tests.services.running import ids, running
@@ -82,6 +83,12 @@ def test_a_failover_loses_no_acknowledged_event(servers, shop_store, kind):
         EventStream(live.connect(url), KEYS).catch_up(shop_store.lake)
         stored = shop_store.lake.events().filter(product_id="p1").collect()["event_id"].drop_nulls()
         assert sorted(stored) == sorted(acknowledged)
+
+        assert traces.in_files(servers.folder, "phone")
+        assert not client.forget("new0").warnings
+        dead = {str(lost)} if kind == "sentinel" else set()
+        assert {name.partition("/")[0] for name in traces.in_files(servers.folder, "phone")} <= dead
+        assert "p1" in ids(client.recommend("new0", n=400))
 
         *_, job = client.watch(client.submit(Recipe(model="popular", no_tune=True), alias="other"))
         assert job.state == JOB_STATE_SUCCEEDED

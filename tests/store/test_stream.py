@@ -57,7 +57,7 @@ def test_a_customers_recent_events_are_bounded_and_every_key_has_the_tenant(stre
     stream.append(rows)
     (key,) = redis.keys("*:recent:*")
     assert np.frombuffer(redis.get(key), ACTIVITY)["key"].tolist() == rows["key"][10:].to_list()
-    assert redis.ttl(key) > 0
+    assert (redis.ttl(key) > 0, redis.memory_usage(key) < 100_000) == (True, True)
     assert len({name[: name.index(b"}")] for name in redis.scan_iter()}) == 1  # one hash tag
     assert key.startswith(b"shop:{")
 

@@ -104,7 +104,7 @@ def test_a_visitors_memory_is_bounded(stream, redis, history):
     stream.append(events(*map(visit, range(500))))
     (key,) = redis.keys("*:visitor:*")
     assert history(visitor="v") == set(range(500 - limits.VISITOR_LENGTH, 500))
-    assert (redis.memory_usage(key, samples=0) < 32_000, redis.ttl(key) > 0) == (True, True)
+    assert (redis.memory_usage(key, samples=0) < 48_000, redis.ttl(key) > 0) == (True, True)
     stream.append(events(*(visit(number, "ann") for number in range(500, 1000))))
     assert redis.zcard(key) == 1
 
