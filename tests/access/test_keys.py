@@ -143,6 +143,24 @@ def test_services_do_not_start_without_their_own_key():
         Guard(Settings(keys_dir="keys"))
 
 
+def test_doctor_says_how_a_deployment_is_guarded():
+    assert "open to whoever can reach 127.0.0.1" in endcap("doctor").out
+    Path("endcap.toml").write_text('keys_dir = "keys"')
+    assert "endcap keys create" in endcap("doctor").out
+    endcap("keys", "create", "--role", "admin")
+    (FOLDER / "notes.txt").touch()
+    assert endcap("doctor", "--json").json["access"]["detail"].startswith("2 keys; notes.txt is not named")
+
+
+def test_a_copied_key_goes_on_working_and_a_tenant_called_internal_is_only_a_tenant(guard):
+    (own,) = keys.internal(FOLDER)
+    (FOLDER / "internal.copy").write_text(own)
+    (FOLDER / "internal.write.a").write_text(SECRET)
+    asyncio.run(guard.reread_keys())
+    assert set(keys.internal(FOLDER)) == {own}
+    assert (guard.key(f"Bearer {own}").role, guard.key(f"Bearer {SECRET}").role) == ("internal", "write")
+
+
 def test_beyond_loopback_keys_need_tls_and_monitoring_stays_behind():
     with pytest.raises(InvalidInput, match="allow_plaintext"):
         ports.check(Settings(host="0.0.0.0", keys_dir="keys"), [])

@@ -5,13 +5,14 @@ import shutil
 import socket
 import ssl
 import time
+from dataclasses import replace
 
 import grpc
 import pytest
 from grpc import StatusCode
 
 from endcap import Client
-from endcap.errors import InvalidInput, Unauthenticated, Unavailable
+from endcap.errors import EndcapError, InvalidInput, Unauthenticated
 from endcap.runtime import channels, keys, tls
 from endcap.runtime.identity import Identity
 from endcap.runtime.mounted import REREAD_SECONDS
@@ -135,12 +136,19 @@ def test_a_caller_needs_tls_a_certificate_and_the_right_name(closed, tmp_path):
     for address, options, naming in [
         (router, {}, "TLS"),
         (router, closed.tls | {"tls_dir": trusting}, "TLS"),
-        (router, closed.tls | {"tls_dir": stranger}, "certificate was refused"),
-        (router, closed.tls | {"tls_name": "other.test"}, "certificate was refused"),
-        (f"https://{router}", {}, "certificate was refused"),
+        (router, closed.tls | {"tls_dir": stranger}, "certificate that is refused"),
+        (router, closed.tls | {"tls_name": "other.test"}, "certificate that is refused"),
+        (f"https://{router}", {}, "certificate that is refused"),
     ]:
-        with Client(address, key=key, **options) as client, pytest.raises(Unavailable, match=naming):
+        with Client(address, key=key, **options) as client, pytest.raises(EndcapError, match=naming):
             client.recommend()
+
+
+@pytest.mark.slow
+def test_up_does_not_wait_for_services_whose_certificate_names_another_host(closed):
+    router = closed.deployment.members["router"]
+    with pytest.raises(InvalidInput, match="tls_name"):
+        replace(router, settings=router.settings.model_copy(update={"tls_name": ""})).ready()
 
 
 def test_certificates_that_cannot_work_are_named():

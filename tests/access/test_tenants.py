@@ -2,6 +2,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from endcap import Event, Recipe
 from endcap.errors import InvalidInput, NotFound, Overloaded
@@ -149,3 +150,12 @@ def test_a_tenant_whose_store_is_damaged_holds_up_no_other(closed):
     assert 'endcap_tenant_ready{tenant="broken"} 0.0' in page
     assert 'endcap_tenant_ready{tenant="shoes"} 1.0' in page
     assert all(member.ready() for member in closed.deployment.members.values())
+
+
+@pytest.mark.slow
+def test_every_gauge_names_its_tenant(closed):
+    families = text_string_to_metric_families("".join(map(metrics, closed.deployment.members.values())))
+    gauges = [each for family in families if family.type == "gauge" for each in family.samples]
+    ours = [each for each in gauges if each.name.startswith("endcap_") and not each.name.endswith("_created")]
+    assert ours
+    assert {each.name for each in ours if "tenant" not in each.labels} == set()

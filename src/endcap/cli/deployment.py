@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
@@ -16,9 +15,8 @@ from endcap import defaults, limits
 from endcap.cli import private_redis
 from endcap.cli.processes import Process, stop
 from endcap.client import Client
-from endcap.errors import NotReady
-from endcap.runtime import channels, ports
-from endcap.runtime.guard import Guard
+from endcap.errors import NotReady, Unavailable
+from endcap.runtime import access, channels, ports
 from endcap.runtime.settings import Settings
 
 
@@ -31,10 +29,10 @@ class Member:
 
     def ready(self) -> bool:
         try:
-            with channels.channel(self.address, self.settings) as channel:
+            with channels.channel(self.address, self.settings) as channel, channels.calling("service", self.address):
                 health: Any = HealthStub(channel)
                 return bool(health.Check(HealthCheckRequest(), timeout=1).status == HealthCheckResponse.SERVING)
-        except grpc.RpcError:
+        except Unavailable:
             return False
 
 
@@ -73,7 +71,7 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
     commands |= {f"shard-{index}": ["shard", f"--index={index}", f"--count={shards}"] for index in range(shards)}
     fixed = [port and port + offset for offset in range(len(defaults.SERVICES))]
     free = ports.check(settings, fixed + [0] * (shards + len(commands)))
-    Guard(settings)  # so that a mistake is told once, and not by every service
+    access.check(settings)  # so that a mistake is told once, and not by every service
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     addresses = {name: channels.address(host, number) for name, number in zip(commands, free, strict=False)}
 

@@ -42,10 +42,11 @@ def status(data: Data = None, server: Server = None, as_json: Json = False) -> N
 
 
 def doctor(data: Data = None, as_json: Json = False) -> None:
-    """Check the settings, the store, the published models and Redis."""
+    """Check the settings, the store, the published models, Redis, keys and certificates."""
     store, settings = open_store(data)
     from endcap.cli import private_redis
     from endcap.compute.kernels import thread_count
+    from endcap.runtime import access
     from endcap.runtime.settings import NO_REDIS, settings_file
     from endcap.store import live
     from endcap.store.stream import EventStream
@@ -67,6 +68,7 @@ def doctor(data: Data = None, as_json: Json = False) -> None:
         "store": lambda: f"{store.url} has {store.lake.counts().events:,} events",
         "models": models,
         "redis": redis,
+        "access": lambda: access.check(settings),
     }
     results = {name: _outcome(check) for name, check in checks.items()}
     if as_json:

@@ -77,8 +77,11 @@ def _translated(error: Any, service: str, target: str) -> errors.EndcapError:
         return errors.InvalidInput(f"a request is limited to {MESSAGE_BYTES >> 20} MiB: send smaller batches")
     ours = any(key == "endcap-error" for key, _ in error.trailing_metadata() or ())
     if not ours and code in (Code.UNAVAILABLE, Code.CANCELLED):
+        if fault := re.search(r"(?:CERTIFICATE_VERIFY_FAILED|Hostname Verification|Peer name)[^).]*", details):
+            return errors.InvalidInput(
+                f"the {service} at {target} has a certificate that is refused ({fault[0]}): "
+                "check its dates, ca.crt in tls_dir, and that it names this host or tls_name"
+            )
         advice = "check the address and the TLS settings, or run `endcap up`"
-        if certificate := re.search(r"(?:CERTIFICATE_VERIFY_FAILED|Hostname Verification|Peer name)[^)]*", details):
-            advice = f"its certificate was refused ({certificate[0]})"
         return errors.Unavailable(f"cannot reach the {service} at {target}: {advice}")
     return next((kind for kind in CODES if CODES[kind] == code), errors.EndcapError)(details)

@@ -41,7 +41,7 @@ class Guard:
         self.running: dict[asyncio.Timeout, Caller] = {}
         """The calls under way. Those whose key is revoked are timed out."""
         if self._folder:
-            self._adopt(*keys.read(self._folder))
+            self._keys, _ = keys.read(self._folder)
             if not any(key.role == INTERNAL for key in self._keys.values()):
                 raise NotReady(f"{self._folder} has no key for the services: run `endcap keys create --role internal`")
 

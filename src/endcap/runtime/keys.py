@@ -100,7 +100,8 @@ def _contents(folder: Path, prefix: str) -> Iterator[tuple[str, str]]:
                 except (PermissionError, IsADirectoryError):
                     yield path.name, ""
     except OSError as error:
-        raise Unavailable(f"cannot read the keys in {folder}: {error.strerror}") from None
+        advice = "" if folder.exists() else "; `endcap keys create` makes the folder"
+        raise Unavailable(f"cannot read the keys in {folder}: {error.strerror}{advice}") from None
 
 
 def _parsed(name: str, content: str) -> tuple[Key, str]:
