@@ -53,15 +53,12 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
         folder = Path(temporary)
-        key = [keys.create(folder / "keys", "default", "recommend")[1] for _ in range(1_000)][-1]
+        key = [keys.create(folder / "keys", "default", "recommend")[1] for _ in range(100)][-1]
         keys.create(folder / "keys", "default", keys.INTERNAL)
         certificate(folder / "tls")
         keyed = {"keys_dir": str(folder / "keys")}
-        print(f"{'the check, among 1,000 keys':30}{check_microseconds(Settings(**keyed), key):7.1f} µs")
+        print(f"{'the check, among 100 keys':30}{check_microseconds(Settings(**keyed), key):7.1f} µs")
 
-        key = keys.create(folder / "few", "default", "recommend")[1]
-        keys.create(folder / "few", "default", keys.INTERNAL)
-        keyed = {"keys_dir": str(folder / "few")}
         mutual = keyed | {"tls_dir": str(folder / "tls"), "require_client_certificate": True}
         variants = {}
         for label, chosen in {"open": {}, "keys": keyed, "keys and mutual TLS": mutual}.items():

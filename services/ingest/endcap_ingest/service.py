@@ -20,9 +20,9 @@ from endcap.v1 import ingest_pb2 as pb
 from endcap_ingest import messages
 from endcap_ingest.follower import Follower
 
-_EVENTS = Counter("endcap_events", "Live events, by whether they were new.", ["outcome"])
-_UNDRAINED = Gauge("endcap_undrained_events", "Events that only Redis holds.")
-_LAG = Gauge("endcap_undrained_seconds", "How long the oldest of them has waited.")
+_EVENTS = Counter("endcap_events", "Live events, by whether they were new.", ["tenant", "outcome"])
+_UNDRAINED = Gauge("endcap_undrained_events", "Events that only Redis holds.", ["tenant"])
+_LAG = Gauge("endcap_undrained_seconds", "How long the oldest of them has waited.", ["tenant"])
 
 
 class Ingest(Service):
@@ -94,7 +94,7 @@ class Ingest(Service):
         accepted = self._stream.append(batch)
         outcomes = {"accepted": accepted, "repeated": len(events) - accepted}
         for outcome, count in outcomes.items():
-            _EVENTS.labels(outcome).inc(count)
+            _EVENTS.labels(self._settings.tenant, outcome).inc(count)
         return outcomes
 
     def _write_products(self, products: Sequence[pb.Product]) -> int:
@@ -112,6 +112,6 @@ class Ingest(Service):
     def _drain(self) -> None:
         if self._stream:
             waiting, seconds = self._stream.backlog()
-            _UNDRAINED.set(waiting)
-            _LAG.set(seconds)
+            _UNDRAINED.labels(self._settings.tenant).set(waiting)
+            _LAG.labels(self._settings.tenant).set(seconds)
             self._stream.catch_up(self._store.lake)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial, partialmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -37,23 +37,21 @@ class Identity:
             raise InvalidInput("a key is up to 256 ASCII characters without spaces")
         if tenant:
             limits.check_name("tenant", tenant)
-        headers = _headers(tenant, [key] if key else [])
-        return cls(
-            lambda: headers, Mounted(partial(tls.read, Path(tls_dir).expanduser())) if tls_dir else None, tls_name
-        )
+        headers = _headers(tenant, (key,) if key else ())
+        return cls(lambda: headers, _certificates(Path(tls_dir).expanduser().absolute()) if tls_dir else None, tls_name)
 
     @classmethod
-    @cache
-    def of_service(cls, tenant: str, keys_dir: str, tls_dir: str, tls_name: str) -> Self:
+    def of_service(cls, settings: "Settings") -> Self:
         """It sends every internal key that it has, since a change reaches the servers at different times."""
-        headers = Mounted(lambda: _headers(tenant, keys.internal(Path(keys_dir)) if keys_dir else []))
-        return cls(headers, cls.of_client("", "", tls_dir, "").certificates, tls_name)
+        secrets = _internal_keys(Path(settings.keys_dir).absolute()) if settings.keys_dir else tuple
+        anonymous = cls.of_client("", "", settings.tls_dir, settings.tls_name)
+        return replace(anonymous, headers=lambda: _headers(settings.tenant, secrets()))
 
 
 def identity_of(caller: "Settings | Identity | None") -> Identity:
     if caller is None or isinstance(caller, Identity):
         return caller or Identity()
-    return Identity.of_service(caller.tenant, caller.keys_dir, caller.tls_dir, caller.tls_name)
+    return Identity.of_service(caller)
 
 
 class Channel:
@@ -99,6 +97,16 @@ class Channel:
         return certificates, self._library.secure_channel(self._target, credentials, self._options)
 
 
-def _headers(tenant: str, secrets: list[str]) -> Headers:
-    headers = {TENANT_HEADER: tenant, KEY_HEADER: " ".join(["Bearer", *secrets]) if secrets else ""}
-    return tuple((name, value) for name, value in headers.items() if value)
+@cache  # all tenants and channels share one reading
+def _internal_keys(folder: Path) -> Mounted[tuple[str, ...]]:
+    return Mounted(lambda: tuple(keys.internal(folder)))
+
+
+@cache
+def _certificates(folder: Path) -> Mounted[tls.Certificates]:
+    return Mounted(partial(tls.read, folder))
+
+
+def _headers(tenant: str, secrets: tuple[str, ...]) -> Headers:
+    named = ((TENANT_HEADER, tenant),) if tenant else ()
+    return (*named, (KEY_HEADER, f"Bearer {' '.join(secrets)}")) if secrets else named
