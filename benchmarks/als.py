@@ -77,7 +77,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     real = models_data.TIMED if options.data else {"complete-journey": models_data.complete_journey}
     print(f"{thread_count()} threads")
-    for name, read in {**real, "generated": lambda _: models_data._dataset(*shop(*LARGE))}.items():
+    for name, read in {**real, "generated": lambda _: models_data.dataset_of(*shop(*LARGE))}.items():
         loaded = read(options.data)
         for width in options.factors:
             print(f"{name:17}{width:4} factors   {compare(loaded, width, options.runs)}", flush=True)

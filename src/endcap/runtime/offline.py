@@ -22,10 +22,13 @@ class Offline(RouterCalls):
 
     def _ask(self, method: str, request: Any) -> Any:
         name = "page" if method == "RecommendPage" else method.lower()
-        return at_once(getattr(Answers(self._placements, self._version_of), name)(request))
+        return at_once(getattr(self._answers(), name)(request))
 
     def _ask_each(self, requests: Iterator[pb.StreamListsRequest]) -> Iterator[pb.StreamListsResponse]:
         for each in requests:
             yield pb.StreamListsResponse(
                 list=self._ask("Recommend", each.request), customer_id=each.request.customer_id
             )
+
+    def _answers(self) -> Answers:
+        return Answers(self._placements, self._version_of)
