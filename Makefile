@@ -40,6 +40,7 @@ lock: $(BIN)/uv  ## Bring requirements.lock up to date with pyproject.toml
 
 install: $(INSTALLED)  ## The virtual environment, and the programs that the tests run
 	$(BIN)/python tools/programs.py
+	test -d examples/node/node_modules || npm ci --silent --prefix examples/node
 
 $(INSTALLED): requirements.lock pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode -r requirements.lock -e .

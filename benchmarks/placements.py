@@ -168,8 +168,5 @@ if __name__ == "__main__":
                 scores = ndcg(ours, cases)
                 for rival, lister in rivals.items():
                     gains = scores - ndcg(lister, cases)
-                    print(
-                        f"{name}, {label}, {len(cases):,} cases: {scores.mean():.3f}; {rival} {(scores - gains).mean():.3f};"
-                        f" gain {gains.mean():+.3f} ± {statistics.margin(gains):.3f}",
-                        flush=True,
-                    )
+                    theirs, gain = (scores - gains).mean(), f"{gains.mean():+.3f} ± {statistics.margin(gains):.3f}"
+                    print(f"{name}, {label}, {len(cases):,} cases: {scores.mean():.3f}; {rival} {theirs:.3f}; {gain}")

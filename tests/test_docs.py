@@ -1,7 +1,9 @@
 """The examples in the docs run as they are written."""
 
+import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,13 @@ def example(page, language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
 
 
+def run_script(script, port):
+    """What it prints, against the services of `endcap up --port PORT`."""
+    moved = re.sub(r"5005[1-5]", lambda found: str(port + int(found[0]) - 50051), script)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.check_output(["sh", "-ec", moved], text=True, env=os.environ | {"PATH": path})
+
+
 def five_free_ports():
     for port in range(21_000, 22_000, 5):
         try:
@@ -34,8 +43,7 @@ def test_the_api_examples_run(shop_store, capsys):
     with deployed(Settings(data=shop_store.url, trials=3), port, shards=1) as deployment:
         deployment.wait_until_ready(120)
         exec(example("docs/api.md", "python"), {"port": port})
-        script = example("docs/api.md", "sh").replace("50051", str(port)).replace("50052", str(port + 1))
-        printed = subprocess.run(["sh", "-ec", script], check=True, capture_output=True, text=True).stdout
+        printed = run_script(example("docs/api.md", "sh"), port)
     assert capsys.readouterr().out.count("similar customers") == 5
     assert Path("model/manifest.json").is_file()
     assert (printed.count("score"), printed.count('"accepted": 1')) == (5, 1)

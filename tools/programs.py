@@ -12,6 +12,7 @@ from rattler import VirtualPackage, install, solve
 PACKAGES = {
     "valkey-server": "valkey-server>=8",
     "grpcurl": "grpcurl",
+    "npm": "nodejs>=20",
     "openssl": "openssl>=3",
     "initdb": "postgresql",
     "java": "openjdk=17",

@@ -43,7 +43,7 @@ def test_only_unknown_current_products_give_a_labelled_fallback(model):
 
 
 def test_buy_again_follows_each_customers_own_rhythm():
-    """Everyone has three habits of different periods, and is next due to buy the one that they have gone longest without."""
+    """Everyone buys three products, each at a steady period of their own."""
     random, rows, due = np.random.default_rng(0), [], {}
     for customer in range(200):
         nexts = {}

@@ -28,7 +28,10 @@ class Desk:
 
     async def finish(self, tasks):
         self.done.set()
-        return [Overloaded if isinstance(each, Overloaded) else each for each in await asyncio.gather(*tasks, return_exceptions=True)]
+        return [
+            Overloaded if isinstance(each, Overloaded) else each
+            for each in await asyncio.gather(*tasks, return_exceptions=True)
+        ]
 
 
 def test_the_longer_a_request_waits_the_less_it_gets_and_the_next_gets_everything():

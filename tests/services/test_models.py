@@ -55,11 +55,13 @@ def test_a_requests_context_reaches_the_shards(deployment, client, served_store,
         assert [each["product_id"] for each in answer["products"]] == served
 
 
-@pytest.mark.parametrize(
-    ("name", "columns", "weights"), [("knn", [400], 1), ("knn", [-1], 1), ("knn", [1, 2], 1), ("popular", [0], 1)]
-)
-def test_a_shard_refuses_a_sparse_query_that_does_not_fit(deployment, served_store, name, columns, weights):
-    query = {"columns": np.array(columns, np.int32).tobytes(), "values": np.ones(weights, np.float32).tobytes()}
-    request = SearchRequest(version=served_store.promoted(name).version, n=1, queries={name: query})
-    with channels.channel(deployment.members["shard-0"].address) as channel, status(StatusCode.INVALID_ARGUMENT, name):
-        ShardServiceStub(channel).Search(request)
+def test_a_shard_skips_columns_that_it_lacks_and_refuses_a_query_that_does_not_fit(deployment, served_store):
+    def search(columns, weights):
+        query = {"columns": np.array(columns, np.int32).tobytes(), "values": np.ones(weights, np.float32).tobytes()}
+        request = SearchRequest(version=served_store.promoted("knn").version, n=3, queries={"knn": query})
+        return next(ShardServiceStub(channel).Search(iter([request])))
+
+    with channels.channel(deployment.members["shard-0"].address) as channel:
+        assert search([-1, 5, 400], 3) == search([5], 1) != search([], 0)
+        with status(StatusCode.INVALID_ARGUMENT, "knn"):
+            search([1, 2], 1)

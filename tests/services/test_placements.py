@@ -14,9 +14,9 @@ from endcap.errors import NotFound
 from endcap.ranking.placements import KINDS
 from endcap.runtime.settings import Settings
 from endcap.store.store import Store
-from tests.documents import ROOT, example, five_free_ports, run_script
 from tests.services.running import ids, live
 from tests.support import endcap, events, filled, publish, until
+from tests.test_docs import ROOT, example, five_free_ports, run_script
 
 pytestmark = pytest.mark.slow
 SETTINGS = example("docs/serving.md", "toml")
@@ -28,9 +28,15 @@ ODD_IDS = [str(2**31), str(2**63 + 1), "-7", "007"]
 def served_store(tmp_path_factory, small_shop):
     log, catalogue = small_shop
     extra = pl.DataFrame({"product_id": LONG_TAIL + ODD_IDS, "category": ["Attic"] * 1_200 + ["Odd"] * 4})
-    extra = extra.with_columns(category=pl.when(pl.col("product_id").str.contains(r"^tail-9\d\d$")).then(pl.lit("Cellar")).otherwise("category"))
+    extra = extra.with_columns(
+        category=pl.when(pl.col("product_id").str.contains(r"^tail-9\d\d$"))
+        .then(pl.lit("Cellar"))
+        .otherwise("category")
+    )
     store = filled(Store(str(tmp_path_factory.mktemp("store"))), log, pl.concat([catalogue, extra], how="diagonal"))
-    store.lake.import_events(events(*({"customer_id": "-1", "product_id": each, "timestamp": "2023-06-01"} for each in ODD_IDS[:2])))
+    store.lake.import_events(
+        events(*({"customer_id": "-1", "product_id": each, "timestamp": "2023-06-01"} for each in ODD_IDS[:2]))
+    )
     publish(store, model="hybrid", blend="fixed")
     return store
 
@@ -51,7 +57,14 @@ def deployment(served_store, port):
 @pytest.mark.parametrize("placement", [*KINDS, "home"])
 def test_the_router_and_the_store_give_the_same_answer(deployment, served_store, placement):
     Path("endcap.toml").write_text(SETTINGS)
-    asked = ["recommend", "--json", "--customer=c3", f"--placement={placement}", "--product=p12", "--filter=max_price=40"]
+    asked = [
+        "recommend",
+        "--json",
+        "--customer=c3",
+        f"--placement={placement}",
+        "--product=p12",
+        "--filter=max_price=40",
+    ]
     places = (["--server", deployment.members["router"].address], ["--data", served_store.url])
     served, stored = (endcap(*asked, *place).json | {"attribution_token": ""} for place in places)
     assert served == stored
@@ -79,7 +92,9 @@ def test_a_category_with_none_of_the_top_thousand_still_fills_a_list(client):
 
 
 def test_a_basket_with_one_unknown_product_gets_a_list_from_the_rest(client):
-    whole, known = (client.recommend(placement="bought-together", product_ids=basket) for basket in (["p12", "?"], ["p12"]))
+    whole, known = (
+        client.recommend(placement="bought-together", product_ids=basket) for basket in (["p12", "?"], ["p12"])
+    )
     assert (whole.products, whole.missing_ids, whole.fallback) == (known.products, ["?"], False)
 
 
@@ -93,11 +108,14 @@ def test_recently_viewed_keeps_the_order_of_quick_views(client):
         client.track("", product, "view", visitor_id="browser")
     client.track("", "p11", visitor_id="browser")
     assert ids(client.recommend(visitor_id="browser", placement="recently-viewed")) == ["p7", "p9", "p2", "p5"]
-    assert ids(client.recommend(visitor_id="browser", placement="recently-viewed", product_ids="p7", n=2)) == ["p9", "p2"]
+    assert ids(client.recommend(visitor_id="browser", placement="recently-viewed", product_ids="p7", n=2)) == [
+        "p9",
+        "p2",
+    ]
 
 
 def test_an_unknown_placement_names_the_others(client):
-    with pytest.raises(NotFound, match="similar.*home|home.*similar"):
+    with pytest.raises(NotFound, match=r"only: .*home"):
         client.recommend(placement="other")
 
 
@@ -106,7 +124,9 @@ def test_the_examples_run(deployment, port, capsys):
     printed = capsys.readouterr().out
     assert all(each in printed for each in ("you viewed this", "you bought this before", "bought with", "pinned at"))
     printed = run_script(example("docs/serving.md", "sh"), port)
-    assert all(each in printed for each in ("bought-together, from", "ranked for you", "at position 1", "for 2 customers"))
+    assert all(
+        each in printed for each in ("bought-together, from", "ranked for you", "at position 1", "for 2 customers")
+    )
     assert len(json.loads(printed[printed.index("{") :])["products"]) == 10
 
 
@@ -119,7 +139,10 @@ def test_the_node_client(client, port):
 
 def test_a_hidden_product_appears_nowhere_and_pages_hold_across_versions(client, served_store):
     def everywhere():
-        lists = [client.recommend("c6", 1000, placement=each, product_ids="p12", filter=any_stock) for each in (*KINDS, "home")]
+        lists = [
+            client.recommend("c6", 1000, placement=each, product_ids="p12", filter=any_stock)
+            for each in (*KINDS, "home")
+        ]
         return ["p7" in ids(each) for each in (*lists, client.rerank(["p7"], customer_id="c6"))]
 
     any_stock, first_version = {"availability": "any"}, served_store.promoted("main").version

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from prometheus_client import Counter
@@ -23,7 +23,8 @@ _REFUSED = Counter("endcap_shed", "Requests refused because the router was too b
 class Admission:
     """It keeps no memory of an overload, so the first request after one gets full service."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
         self._waiting: deque[tuple[float, asyncio.Future[None]]] = deque()
         self._serving = 0
         self._admitting = False
@@ -33,16 +34,16 @@ class Admission:
     @asynccontextmanager
     async def turn(self, seconds: float) -> AsyncIterator[Level]:
         """For a request that has so long. One that has for ever is never refused, nor stepped down."""
-        arrived = time.monotonic()
+        arrived = self._clock()
         if self._serving or self._waiting:
             await self._wait(arrived, seconds)
         else:
             self._serving += 1
         try:
-            started = time.monotonic()
+            started = self._clock()
             yield (level := self._level(started - arrived, seconds))
             if level in self._usual:
-                self._usual[level] *= _STEP if time.monotonic() - started > self._usual[level] else 1 / _STEP
+                self._usual[level] *= _STEP if self._clock() - started > self._usual[level] else 1 / _STEP
         finally:
             self._leave()
 

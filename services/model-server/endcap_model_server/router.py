@@ -42,7 +42,7 @@ class Router(Node[Head]):
         super().__init__(settings)
         self._serving: dict[str, tuple[str, Head]] = {}
         self.deadlines = dict.fromkeys(["Recommend", "RecommendPage", "Rerank", "Explain"], settings.deadline_seconds)
-        self._admission = Admission()
+        self._admission, self._complete = Admission(), False
         self._shards = FanOut(settings)
         url = settings.redis_url
         redis = Reader(live.connect_async(url), live.Keys(settings.tenant)) if url else None
@@ -83,7 +83,10 @@ class Router(Node[Head]):
         return pb.GetStatusResponse(status=described.status)
 
     def ready(self) -> bool:
-        return self.plan is not None and (bool(self._serving) or not self.plan.live)
+        """Once it serves every alias that is live. One that is published later does not make it unready."""
+        if self.plan is not None and self._serving:
+            self._complete |= all(alias in self._serving for alias, version in self.plan.live.items() if version)
+        return self._complete or (self.plan is not None and not self.plan.live)
 
     def report(self) -> parameters_pb2.HeartbeatRequest:
         return parameters_pb2.HeartbeatRequest(serving={alias: each[0] for alias, each in self._serving.items()})

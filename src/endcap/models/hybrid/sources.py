@@ -109,7 +109,9 @@ def entries(days: float, plan: Plan, language: str, seed: int) -> dict[str, Entr
             "knn": Entry(Knn(neighbours=100), taken),
             "cosine": Entry(Knn(neighbours=100, similarity="cosine"), taken),
             "ease": Entry(Ease(products=plan.dense, neighbours=100), taken),
-            "together": Entry(Knn(neighbours=60, basket="order", similarity="cosine"), "bought with {title}"),
+            "together": Entry(
+                Knn(neighbours=60, basket="order", similarity="cosine", asymmetry=0.15), "bought with {title}"
+            ),
             "content": Entry(Content(**content), like),
         }
     cosine = {"neighbours": 100, "similarity": "cosine", "shrinkage": 3}
@@ -126,7 +128,7 @@ def entries(days: float, plan: Plan, language: str, seed: int) -> dict[str, Entr
             Ease(products=plan.dense, neighbours=100, half_life_days=4 * days, history_half_life_days=8 * days), taken
         ),
         "together": Entry(
-            Knn(basket="order", half_life_days=4 * days, history_half_life_days=4 * days, **cosine),
+            Knn(basket="order", half_life_days=16 * days, history_half_life_days=4 * days, asymmetry=0.15, **cosine),
             "bought with {title}",
         ),
         "next": Entry(
