@@ -1,18 +1,22 @@
 """The services on a Redis that they did not start."""
 
+import asyncio
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 
 from endcap import Event, Recipe
+from endcap.data.ids import digest_of
 from endcap.errors import NotReady, Unavailable
 from endcap.store import live
+from endcap.store.customer_rows import Reader
 from endcap.store.stream import EventStream
 from endcap.v1.trainer_pb2 import JOB_STATE_SUCCEEDED
 from tests import traces
 from tests.access import certificates
-from tests.redis_servers import redis_servers
+from tests.redis_servers import PASSWORD, redis_servers
 from tests.services.running import ids, running
 from tests.support import events, publish, until
 
@@ -38,6 +42,7 @@ def test_tls_checks_the_server_and_the_server_checks_the_password(servers, tmp_p
             EventStream(live.connect(wrong), KEYS).check()
 
 
+@pytest.mark.cluster
 @pytest.mark.parametrize("kind", ["sentinel", "cluster"])
 def test_a_failover_loses_no_acknowledged_event(servers, shop_store, kind):
     url = getattr(servers, kind)()
@@ -92,3 +97,46 @@ def test_a_failover_loses_no_acknowledged_event(servers, shop_store, kind):
 
         *_, job = client.watch(client.submit(Recipe(model="popular", no_tune=True), alias="other"))
         assert job.state == JOB_STATE_SUCCEEDED
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("kind", ["sentinel", "cluster"])
+def test_readers_and_writers_leave_a_primary_that_has_frozen(servers, kind):
+    url = getattr(servers, kind)()
+    stream = EventStream(redis := live.connect(url, timeout=1), KEYS, replicas=1)
+    stream.append(events({"customer_id": "c", "product_id": "p1"}))
+    holder = next(server for server in live.primaries(redis) if server.keys("*:recent:*"))
+
+    async def read_after_freezing():
+        async with live.connect_async(url) as client, asyncio.timeout(90):
+            reader = Reader(client, KEYS)
+            before = await reader.read("v1", "c")
+            servers.processes[holder.info()["tcp_port"]].child.send_signal(signal.SIGSTOP)
+            while True:
+                with suppress(Unavailable, TimeoutError):
+                    return before, await asyncio.wait_for(reader.read("v1", "c"), 0.25)  # as impatient as a router
+                await asyncio.sleep(0.1)
+
+    def reached():
+        with suppress(Unavailable):
+            return stream.backlog()[0] == 1
+
+    before, after = asyncio.run(read_after_freezing())
+    assert before.recent == after.recent is not None
+    until(reached)
+
+
+@pytest.mark.cluster
+def test_writes_follow_a_slot_that_has_moved(servers):
+    stream = EventStream(redis := live.connect(servers.cluster()), KEYS, replicas=1)
+    stream.append(events({"customer_id": "c", "product_id": "p1"}))
+    key = KEYS.recent(digest_of("customer_id", "c"))
+    source, target = sorted(live.primaries(redis), key=lambda server: not server.keys("*:recent:*"))[:2]
+    slot, names = redis.keyslot(key), [server.cluster("MYID") for server in (source, target)]
+    target.cluster("SETSLOT", slot, "IMPORTING", names[0])
+    source.cluster("SETSLOT", slot, "MIGRATING", names[1])
+    source.migrate("127.0.0.1", target.info()["tcp_port"], source.keys(), 0, 10_000, auth=PASSWORD)
+    for server in (target, source):
+        server.cluster("SETSLOT", slot, "NODE", names[1])
+    assert stream.append(events(*({"customer_id": "c", "product_id": product} for product in ("p1", "p2")))) == 1
+    assert (stream.backlog()[0], target.exists(key)) == (2, 1)

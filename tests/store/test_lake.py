@@ -1,9 +1,12 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import polars as pl
 from deltalake import DeltaTable
 
 from endcap.data.products import SCHEMA, as_products
+from endcap.store import parts
 from endcap.store.lake import Counts
 from endcap.store.location import Location
 from endcap.store.store import Store
@@ -118,3 +121,45 @@ def test_undo_removes_one_import_and_restores_what_it_covered(store):
     assert [store.lake.undo(name) for name in ("wrong", "typo", "wrong", "' or ''='")] == [2, 1, 0, 0]
     assert sorted(store.lake.events().select("order_id", "quantity").collect().rows()) == [("a", 5), ("c", 1)]
     assert store.lake.products().collect()["title"].to_list() == ["Mug"]
+
+
+def test_collapsing_the_product_log_changes_no_catalogue_and_no_undo(store, monkeypatch):
+    update(store, title="Mug", price=1)
+    update(store, brand="Acme", price=2)
+    for price in range(3, 9):
+        update(store, price=price)
+    update(store, "sale", price=0.5)
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 86_400 + 60)
+    update(store, title="Cup")
+    frozen = store.lake.snapshot()
+    update(store, title="Beaker")
+    before = store.lake.changed_products(0, store.lake.snapshot().products).collect()
+    store.lake.collapse_products()
+    assert len(pl.read_delta(f"{store.url}/default/lake/products")) == 6
+    assert store.lake.changed_products(0, store.lake.snapshot().products).collect().equals(before)
+    assert (store.lake.products(frozen).collect()["title"][0], store.lake.rewritten(frozen)) == ("Cup", False)
+    store.lake.undo("sale")
+    assert store.lake.products().select("title", "brand", "price").collect().rows() == [("Beaker", "Acme", 8)]
+
+
+def test_a_drain_knows_what_others_have_added_and_undone(store):
+    def batch(*names):
+        return events(*(line(name, event_id=name) for name in names))
+
+    other, names = Store(store.url).lake, [str(number) for number in range(12)]
+    assert [store.lake.add_live_events(batch(*names[:count])) for count in range(1, 13)] == [1] * 12
+    other.import_events(batch("imported"), "mistake")
+    other.add_live_events(batch("theirs"))
+    assert store.lake.add_live_events(batch("imported", "theirs", *names)) == 0
+    other.undo("mistake")
+    assert store.lake.add_live_events(batch("imported", "theirs", *names)) == 1
+
+
+def test_a_compacted_file_is_on_disk_before_the_log_names_it(store, monkeypatch):
+    for number in range(SMALL_FILES):
+        store.lake.add_live_events(events(line(str(number))))
+    synced = {}
+    monkeypatch.setattr(parts, "sync", lambda paths: synced.update(dict.fromkeys(paths, store.lake.snapshot().events)))
+    store.lake.compact()
+    (merged,) = DeltaTable(f"{store.url}/default/lake/events").file_uris()
+    assert synced[Path(merged)] == SMALL_FILES

@@ -19,11 +19,13 @@ from endcap.store.forgotten import NONE, Forgotten, Tombstones
 from endcap.store.key_index import KeyIndex
 from endcap.store.location import Location
 from endcap.store.manifest import Snapshot
+from endcap.store.product_log import superseded
 from endcap.store.reject_files import RejectFiles
 from endcap.store.sources import Sources
 from endcap.store.table import DELETE, PURGE, Table
 
 _FEW_KEYS = 100_000
+_SNAPSHOT_SECONDS = 86_400
 Frame = pl.DataFrame | pl.LazyFrame
 # What a shop system has `unpublished` is kept apart from `hidden`, so that its next export unhides nothing.
 _IMPORTED_FIELDS = {"skus": pl.List(pl.String), "unpublished": pl.Boolean()}
@@ -165,6 +167,10 @@ class Lake:
         totals = rows.select(events=pl.len(), customers=pl.col("customer_id").drop_nulls().n_unique())
         distinct = named.select(pl.col("product_id").n_unique()).collect().item()
         return Counts(**totals.collect().row(0, named=True), products=distinct)
+
+    def collapse_products(self) -> None:
+        """The catalogue stays as it is, in every snapshot of the last day."""
+        self._products.rewrite(partial(superseded, before=time.time() - _SNAPSHOT_SECONDS))
 
     def compact(self) -> None:
         self._events.compact()

@@ -66,5 +66,5 @@ def _on_server(server: redis.Redis, calls: Sequence[Call], replicas: int | None)
         pipe.waitaof(1, replicas, _SYNC_MILLISECONDS)
         *answers, (local, synced) = pipe.execute()
     if not local or synced < replicas:
-        raise Unavailable(f"Redis did not sync in time, with {synced} of {replicas} replicas: send the events again")
+        raise Unavailable(f"Redis synced too slowly, or to only {synced} of {replicas} redis_replicas: try again")
     return answers
