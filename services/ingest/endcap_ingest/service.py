@@ -72,6 +72,7 @@ class Ingest(Service):
 
     def loops(self, port: int) -> list[Loop]:
         tidying = [every(5 * self._settings.drain_seconds, self._store.lake.compact), every(2, self._finish_erasing)]
+        tidying.append(every(3600, self._store.lake.collapse_products))
         if not self._stream:
             return tidying
         return [

@@ -47,6 +47,7 @@ def doctor(data: Data = None, as_json: Json = False) -> None:
     from endcap.cli import private_redis
     from endcap.compute.kernels import thread_count
     from endcap.runtime import access
+    from endcap.runtime.broker import Broker
     from endcap.runtime.settings import NO_REDIS, settings_file
     from endcap.store import live
     from endcap.store.stream import EventStream
@@ -60,6 +61,9 @@ def doctor(data: Data = None, as_json: Json = False) -> None:
         if not settings.redis_url:
             return f"`endcap up` will start {program}" if (program := private_redis.program()) else f"none: {NO_REDIS}"
         EventStream(live.connect(settings.redis_url), live.Keys(settings.tenant)).check()
+        Broker.at(settings.broker)
+        with live.reachable():
+            live.connect(settings.broker).ping()
         return "reachable and durable"
 
     checks: dict[str, Callable[[], str]] = {

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import redis
 import redis.asyncio
+from redis.exceptions import MovedError
 
 from endcap.errors import Unavailable
 from endcap.store import live
@@ -35,8 +36,10 @@ def run(client: redis.Redis, calls: Sequence[Call], *, replicas: int | None = No
             return _on_server(client, calls, replicas)
         try:
             return _on_cluster(cluster, calls, replicas)
-        except live.FAILURES:  # a slot may have moved, or a replica taken over
+        except live.FAILURES as error:  # a slot may have moved, or a replica taken over
             cluster.nodes_manager.initialize()
+            if isinstance(error, MovedError):  # the node that was just asked may not have heard yet
+                cluster.nodes_manager.move_slot(error)
             return _on_cluster(cluster, calls, replicas)
 
 
