@@ -1,17 +1,24 @@
+import asyncio
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from grpc import StatusCode
 from prometheus_client.parser import text_string_to_metric_families
 
 from endcap import Event, Recipe
 from endcap.errors import InvalidInput, NotFound, Overloaded
+from endcap.runtime import channels, logs
+from endcap.runtime.identity import Identity
 from endcap.runtime.rates import Rate
 from endcap.runtime.settings import load
-from endcap.runtime.tenants import PATIENCE_SECONDS, Readiness
+from endcap.runtime.tenants import PATIENCE_SECONDS, Readiness, Threads
+from endcap.v1.ingest_pb2 import StreamEventsRequest
+from endcap.v1.ingest_pb2_grpc import IngestServiceStub
 from endcap.v1.trainer_pb2 import JOB_STATE_SUCCEEDED
 from tests.access.closed import metrics
-from tests.services.running import exported, ids, live
+from tests.services.running import exported, ids, live, status
 from tests.support import endcap, until
 
 FILE = Path("endcap.toml")
@@ -85,6 +92,21 @@ def test_a_rate_allows_a_seconds_calls_at_once_and_then_its_pace():
     assert counts == [10, 2, 3, 10]
 
 
+def test_one_tenants_stuck_calls_leave_another_its_threads():
+    released = threading.Event()
+
+    async def call(tenant, work):
+        logs.tenant.set(tenant)
+        return await asyncio.to_thread(work)
+
+    async def both():
+        asyncio.get_running_loop().set_default_executor(Threads(["stuck", "other"]))
+        stuck = [call("stuck", lambda: released.wait(20)) for _ in range(40)]
+        return await asyncio.gather(*stuck, call("other", released.set))
+
+    assert all(asyncio.run(both())[:-1])
+
+
 def test_a_new_process_waits_for_a_tenant_that_is_loading_but_not_for_one_that_keeps_failing():
     failed_at = {"b": 0}
     readiness = Readiness(failed_at, clock := Clock())
@@ -119,6 +141,11 @@ def test_events_and_rate_limits_are_each_tenants_own(closed):
         books.track("c2", "books-p1", event_id="same")
         with pytest.raises(Overloaded, match="write calls a second"):
             books.track("c2", "books-p2")
+        identity = Identity.of_client(closed.keys["books", "write"], "", **closed.tls)
+        batch = StreamEventsRequest(events=[Event(customer_id="c2", product_id="books-p3")])
+        ingest = closed.deployment.members["ingest"].address
+        with channels.channel(ingest, identity) as channel, status(StatusCode.RESOURCE_EXHAUSTED):
+            list(IngestServiceStub(channel).StreamEvents(iter([batch]), timeout=30))
         for event_id in ("same", "other"):
             assert shoes.write_events([Event(customer_id="c2", product_id="shoes-p1", event_id=event_id)]) == 1
         until(lambda: (shoes.status().events, books.status().events) == (before[0] + 2, before[1] + 1))

@@ -16,6 +16,7 @@ from endcap.runtime.settings import Settings
 from endcap.v1 import access_pb2
 
 _MAY = {"recommend": {"recommend"}, "write": {"write"}, "admin": {*ROLES}, INTERNAL: {*ROLES, INTERNAL}}
+_KEYS_IN_A_CALL = 16
 _ANYONE = Key("", "", INTERNAL)
 """Whom every caller counts as while keys are off."""
 
@@ -57,7 +58,7 @@ class Guard:
     def key(self, authorization: str) -> Key:
         if not self._folder:
             return _ANYONE
-        scheme, *secrets = authorization.split(" ")
+        scheme, *secrets = authorization.split(" ", _KEYS_IN_A_CALL)
         if scheme.lower() != "bearer" or not secrets:
             raise Unauthenticated("this needs a key: set ENDCAP_API_KEY, or send `authorization: Bearer KEY`")
         for secret in secrets:
