@@ -144,7 +144,7 @@ def test_a_private_redis_that_is_not_running_is_cleaned_too(trained):
 
 def test_writers_that_have_not_heard_yet_put_nothing_back_in_redis(trained, redis, redis_server, tmp_path):
     async def route():
-        async with live.connect_async(redis_server[0], timeout=30) as client:
+        async with live.connect_async(redis_server[0]) as client:
             await Reader(client, KEYS).replace("v1", ZOE, b"her row")
             return await Reader(client, KEYS).read("v1", ZOE, "stranger")
 

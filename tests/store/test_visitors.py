@@ -41,7 +41,7 @@ def stream(redis):
 @pytest.fixture
 def history(redis_server):
     async def read(customer, visitor):
-        async with live.connect_async(redis_server[0], timeout=30) as client:
+        async with live.connect_async(redis_server[0]) as client:
             found = await Reader(client, KEYS).read("v1", customer, visitor)
         return {NAMES[product] for product in np.frombuffer(found.recent or b"", ACTIVITY)["product"]}
 

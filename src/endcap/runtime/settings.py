@@ -121,13 +121,13 @@ class Settings(BaseSettings):
     @classmethod
     def _ready_for_failover(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Where a replica may take over, an event that only the primary has is not safe."""
-        kinds = {}
+        fails_over = {}
         for name in ("redis_url", "broker_url"):
             try:
-                kinds[name] = given.get(name) and RedisUrl.parse(str(given[name])).kind
+                fails_over[name] = given.get(name) and RedisUrl.parse(str(given[name])).fails_over
             except InvalidInput as error:
                 raise InvalidInput(f"{name}: {error}") from None
-        return {"redis_replicas": 1, **given} if kinds["redis_url"] in ("sentinel", "cluster") else given
+        return {"redis_replicas": 1, **given} if fails_over["redis_url"] else given
 
     @field_validator("keys_dir", "tls_dir")
     @classmethod

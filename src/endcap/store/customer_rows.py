@@ -91,14 +91,16 @@ class Loader:
 class Reader:
     def __init__(self, client: redis.asyncio.Redis, keys: live.Keys) -> None:
         self._client, self._keys = client, keys
+        self._times_out = client.get_connection_kwargs()["socket_timeout"] is not None
 
     async def read(self, version: str, customer_id: str, visitor_id: str = "") -> Found:
         """Someone's row and recent events, in one round trip. Either id may be empty.
 
         Naming both is a sign-in, which takes more trips the one time that it has events to claim.
         """
-        # It outlives an impatient caller, because only the client's own timeout makes it look for a new primary.
-        return await asyncio.shield(self._read(version, customer_id, visitor_id))
+        reading = self._read(version, customer_id, visitor_id)
+        # Only the client's own timeout makes it look for a new primary, so that must outlive an impatient caller.
+        return await (asyncio.shield(reading) if self._times_out else reading)
 
     async def replace(self, version: str, customer_id: str, row: bytes) -> None:
         await scripts.ask(self._client, *_writing(_REPLACE, self._keys, version, {customer_id: row}))

@@ -20,6 +20,7 @@ from endcap.store.redis_url import RedisUrl
 
 PARTITIONS = 16
 FAILURES = (redis.RedisError, RedisClusterException)
+_PRIMARY_SECONDS = 2
 _SENTINEL_SECONDS = 0.5  # then the next one is asked
 
 
@@ -62,8 +63,10 @@ def connect(url: str, timeout: float = 10) -> redis.Redis:
         return cast(redis.Redis, _client(redis, RedisUrl.parse(url), timeout))
 
 
-def connect_async(url: str, timeout: float = 2) -> redis.asyncio.Redis:
-    return cast(redis.asyncio.Redis, _client(redis.asyncio, RedisUrl.parse(url), timeout))
+def connect_async(url: str) -> redis.asyncio.Redis:
+    """Callers have a deadline. The client has a timeout too only if there may be another primary to look for."""
+    parsed = RedisUrl.parse(url)
+    return cast(redis.asyncio.Redis, _client(redis.asyncio, parsed, _PRIMARY_SECONDS if parsed.fails_over else None))
 
 
 def connect_to(url: str, host: str, port: int) -> redis.Redis:
@@ -90,7 +93,7 @@ def reachable() -> Iterator[None]:
         raise Unavailable(f"cannot use Redis: {cause}") from error
 
 
-def _client(library: ModuleType, url: RedisUrl, timeout: float) -> Any:
+def _client(library: ModuleType, url: RedisUrl, timeout: float | None) -> Any:
     """`library` is redis or redis.asyncio, which mirror each other."""
     # The one retry replaces a connection that a restart closed; the default backoff would outlast a deadline.
     options = {**url.access(), **_waiting(timeout), "retry": library.retry.Retry(NoBackoff(), 1)}
@@ -109,5 +112,5 @@ def _client(library: ModuleType, url: RedisUrl, timeout: float) -> Any:
     return library.Redis(host=host, port=port, db=url.db, **options)
 
 
-def _waiting(seconds: float) -> dict[str, Any]:
+def _waiting(seconds: float | None) -> dict[str, Any]:
     return {"socket_timeout": seconds, "socket_connect_timeout": seconds, "protocol": 2}

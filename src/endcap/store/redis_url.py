@@ -54,6 +54,10 @@ class RedisUrl:
         options["password"] = unquote(form["password"] or "")
         return cls(kind, hosts, name, db, bool(form["tls"]), unquote(form["user"] or ""), options)
 
+    @property
+    def fails_over(self) -> bool:
+        return self.kind in ("sentinel", "cluster")
+
     def certificates(self) -> dict[str, Any]:
         """As redis-py takes them. The server's is always checked, with its host name."""
         files = {ours: self._options[ours] for ours in _FILES if ours in self._options}

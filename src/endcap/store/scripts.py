@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from hashlib import sha1
 from typing import Any, NamedTuple, cast
 
 import redis
 import redis.asyncio
-from redis.exceptions import MovedError
+from redis.exceptions import MovedError, NoScriptError
 
 from endcap.errors import Unavailable
 from endcap.store import live
@@ -22,7 +24,6 @@ class Call(NamedTuple):
 
     @property
     def command(self) -> tuple[Any, ...]:
-        # EVALSHA would save few bytes, and cost a round trip to each server that is new to the script.
         return "EVAL", self.script, len(self.keys), *self.keys, *self.arguments
 
 
@@ -44,8 +45,17 @@ def run(client: redis.Redis, calls: Sequence[Call], *, replicas: int | None = No
 
 
 async def ask(client: redis.asyncio.Redis, call: Call) -> Any:
+    """One call, as a router makes for every request, so by the script's digest if the server knows it."""
     with live.reachable():
-        return await client.execute_command(*call.command)
+        try:
+            return await client.execute_command("EVALSHA", _sha(call.script), *call.command[2:])
+        except NoScriptError:
+            return await client.execute_command(*call.command)
+
+
+@cache
+def _sha(script: str) -> str:
+    return sha1(script.encode(), usedforsecurity=False).hexdigest()
 
 
 def _on_cluster(cluster: redis.RedisCluster, calls: Sequence[Call], replicas: int | None) -> list[Any]:
