@@ -11,10 +11,23 @@ if TYPE_CHECKING:
     from endcap.client import Client
     from endcap.errors import EndcapError
     from endcap.notebook import Recommender, augment, evaluate, fit
+    from endcap.v1.experiment_pb2 import Variant
     from endcap.v1.ingest_pb2 import Event, Product
     from endcap.v1.model_pb2 import Recipe
 
-__all__ = ["Client", "EndcapError", "Event", "Product", "Recipe", "Recommender", "augment", "evaluate", "fit", "forget"]
+__all__ = [
+    "Client",
+    "EndcapError",
+    "Event",
+    "Product",
+    "Recipe",
+    "Recommender",
+    "Variant",
+    "augment",
+    "evaluate",
+    "fit",
+    "forget",
+]
 _HOMES = {
     "Client": "client",
     "EndcapError": "errors",
@@ -22,6 +35,7 @@ _HOMES = {
     "Product": "v1.ingest_pb2",
     "Recipe": "v1.model_pb2",
     "Recommender": "notebook",
+    "Variant": "v1.experiment_pb2",
     "augment": "notebook",
     "evaluate": "notebook",
     "fit": "notebook",

@@ -16,6 +16,7 @@ from endcap.runtime.router_calls import RouterCalls
 from endcap.v1 import (
     evaluator_pb2,
     evaluator_pb2_grpc,
+    experiment_pb2,
     ingest_pb2,
     ingest_pb2_grpc,
     model_pb2,
@@ -136,6 +137,27 @@ class Client(RouterCalls):
             evaluation: model_pb2.Evaluation = self._stubs["evaluator"].Evaluate(request).evaluation
         return evaluation
 
+    def start_experiment(
+        self, name: str, variants: Iterable[experiment_pb2.Variant], placement: str = ""
+    ) -> experiment_pb2.Experiment:
+        """Split a placement's customers between these variants and a control, which is what it serves now."""
+        request = evaluator_pb2.StartExperimentRequest(name=name, placement=placement, variants=variants)
+        return self._steer("StartExperiment", request)
+
+    def experiments(self) -> list[experiment_pb2.Experiment]:
+        return list(self._call("evaluator", "ListExperiments", evaluator_pb2.ListExperimentsRequest()).experiments)
+
+    def experiment(self, name: str) -> tuple[experiment_pb2.Experiment, experiment_pb2.ExperimentResults]:
+        with self._calling("evaluator"):  # a large one may take longer than the client's timeout
+            response = self._stubs["evaluator"].GetExperiment(evaluator_pb2.GetExperimentRequest(name=name))
+        return response.experiment, response.results
+
+    def stop_experiment(self, name: str) -> experiment_pb2.Experiment:
+        return self._steer("StopExperiment", evaluator_pb2.StopExperimentRequest(name=name))
+
+    def promote_variant(self, name: str, variant: str) -> experiment_pb2.Experiment:
+        return self._steer("PromoteVariant", evaluator_pb2.PromoteVariantRequest(name=name, variant=variant))
+
     def versions(self) -> list[model_pb2.ModelVersion]:
         return list(self._call("param-server", "ListVersions", parameters_pb2.ListVersionsRequest()).versions)
 
@@ -180,6 +202,10 @@ class Client(RouterCalls):
     ) -> Iterator[recommender_pb2.StreamListsResponse]:
         with self._calling("router"):
             yield from self._stubs["router"].StreamLists(requests)
+
+    def _steer(self, method: str, request: Any) -> experiment_pb2.Experiment:
+        experiment: experiment_pb2.Experiment = self._call("evaluator", method, request).experiment
+        return experiment
 
     def _call(self, service: str, method: str, request: Any, pauses: tuple[float, ...] = ()) -> Any:
         try:

@@ -19,6 +19,8 @@ LABEL_LENGTH = 1_000
 """A category, brand or tag in a filter."""
 FILTER_LABELS = 1_000
 FILTER_IDS = 10_000
+VARIANTS = 10
+"""In one experiment, with the control."""
 BATCH_SIZE = 10_000
 PARTITIONS = 1024
 """Products hash into this many partitions, which are dealt out to the shards."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import cache
 from math import inf
 from pathlib import Path
@@ -10,13 +11,15 @@ from typing import NoReturn, TypeVar
 from prometheus_client import Counter, Histogram
 
 from endcap import limits
-from endcap.errors import NotFound, NotReady, Unavailable
+from endcap.errors import EndcapError, NotFound, NotReady, Unavailable
 from endcap.ranking.model import Head
 from endcap.ranking.placing import Level
-from endcap.runtime import channels
+from endcap.runtime import channels, experimenting
 from endcap.runtime.answers import Answers
 from endcap.runtime.handlers import BUCKETS, time_left, within
+from endcap.runtime.server import Loop, every
 from endcap.runtime.settings import Settings
+from endcap.runtime.splitter import Splitter
 from endcap.store import layout, live
 from endcap.store.customer_rows import Reader
 from endcap.v1 import parameters_pb2
@@ -27,6 +30,7 @@ from endcap_model_server.fan_out import FanOut
 from endcap_model_server.lookup import Lookup
 from endcap_model_server.node import Node
 from endcap_model_server.remote import Remote, Stages
+from endcap_model_server.served import Served
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -42,6 +46,7 @@ class Router(Node[Head]):
         super().__init__(settings)
         self._serving: dict[str, tuple[str, Head]] = {}
         self.deadlines = dict.fromkeys(["Recommend", "RecommendPage", "Rerank", "Explain"], settings.deadline_seconds)
+        self._splitter, self._log = Splitter(settings.placements), Served(settings, self.parameters)
         self._admission, self._complete = Admission(), False
         self._shards = FanOut(settings)
         url = settings.redis_url
@@ -82,6 +87,13 @@ class Router(Node[Head]):
             described = await self.parameters.Describe(parameters_pb2.DescribeRequest(), timeout=time_left())
         return pb.GetStatusResponse(status=described.status)
 
+    def loops(self, port: int) -> list[Loop]:
+        return [*super().loops(port), every(min(1, self.settings.drain_seconds), self._log.send)]
+
+    async def finish(self) -> None:
+        with suppress(EndcapError):
+            await self._log.send()
+
     def ready(self) -> bool:
         """Once it serves every alias that is live. One that is published later does not make it unready."""
         if self.plan is not None and self._serving:
@@ -100,6 +112,8 @@ class Router(Node[Head]):
         return head
 
     def follow(self, plan: parameters_pb2.HeartbeatResponse) -> None:
+        if not self.plan or plan.experiments != self.plan.experiments:
+            self._splitter = Splitter(self.settings.placements, experimenting.received(plan.experiments), self._serving)
         super().follow(plan)
         self._shards.follow(plan.slices)
         self._serving |= {alias: (v, self.versions[v]) for alias, v in plan.live.items() if v in self.versions}
@@ -112,7 +126,7 @@ class Router(Node[Head]):
 
         async with self._admission.turn(inf if patient else time_left()) as level:
             with Stages() as stages, within(self.settings.deadline_seconds if patient else inf):
-                return await method(Answers(self.settings.placements, version_of, level), request)
+                return await method(Answers(self._splitter, version_of, level, self._log.add), request)
 
     def _served(self, started: float, *lists: pb.RecommendResponse) -> None:
         for each in lists:

@@ -2,21 +2,24 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 
 from prometheus_client import Gauge
 
 from endcap import defaults, limits
 from endcap.errors import InvalidInput, Unavailable
-from endcap.runtime import reports, transfer
+from endcap.runtime import experimenting, overview, reports, transfer
 from endcap.runtime.server import Loop, Service, every
 from endcap.runtime.settings import Settings
 from endcap.store import live
 from endcap.store.customer_rows import Loader
 from endcap.store.store import Store
 from endcap.v1 import parameters_pb2 as pb
+from endcap.v1.experiment_pb2 import Experiment
 from endcap.v1.model_pb2 import Status
 from endcap_param_server.fleet import Fleet
 from endcap_param_server.library import Library
+from endcap_param_server.served_log import ServedLog
 
 _SHARDS = Gauge("endcap_shards", "Shards that have reported lately.", ["tenant"])
 _BEHIND = Gauge("endcap_aliases_behind", "Aliases whose promoted version is not being served yet.", ["tenant"])
@@ -30,6 +33,8 @@ class ParameterServer(Service):
         self._library, self._fleet = Library(self._store), Fleet(settings.deadline_seconds)
         self._redis = live.connect(settings.redis_url) if settings.redis_url else None
         self._loader = Loader(self._redis, live.Keys(settings.tenant)) if self._redis else None
+        self._served = ServedLog(self._store)
+        self._experiments: list[Experiment] = []
         self._read_store = asyncio.Event()
 
     def ListVersions(self, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
@@ -57,10 +62,9 @@ class ParameterServer(Service):
         yield from transfer.send(version, files)
 
     async def Describe(self, request: pb.DescribeRequest) -> pb.DescribeResponse:
-        status = Status(aliases=(serving := self._fleet.serving()))
-        if not request.serving_only:
-            status = await asyncio.to_thread(reports.status, self._store, self._redis, serving)
-        status.shards.extend(self._fleet.shards())
+        if request.serving_only:
+            return pb.DescribeResponse(status=self._serving())
+        status = await asyncio.to_thread(overview.completed, await self._running(), self._store, self._settings)
         return pb.DescribeResponse(status=status)
 
     async def Heartbeat(self, request: pb.HeartbeatRequest) -> pb.HeartbeatResponse:
@@ -72,17 +76,44 @@ class ParameterServer(Service):
         await self._read_store.wait()
         if not self._fleet.aimed:
             raise Unavailable("the parameter server cannot read the store: see its log")
-        return self._fleet.hear(request)
+        plan = self._fleet.hear(request)
+        plan.experiments.extend(self._experiments)
+        return plan
+
+    def LogServed(self, request: pb.LogServedRequest) -> pb.LogServedResponse:
+        self._served.add(request.lists)
+        return pb.LogServedResponse()
 
     def GetCustomer(self, request: pb.GetCustomerRequest) -> pb.GetCustomerResponse:
         limits.check_id("customer_id", request.customer_id)
         return pb.GetCustomerResponse(row=self._library.customer(request.version, request.customer_id))
 
     def loops(self, port: int) -> list[Loop]:
-        return [every(self._store.poll_seconds, self._follow_store), every(5, self._tidy)]
+        return [
+            every(self._store.poll_seconds, self._follow_store),
+            every(5, self._tidy),
+            every(self._settings.drain_seconds, self._served.write),
+            every(overview.note_seconds(self._store), self._note),
+        ]
+
+    async def finish(self) -> None:
+        with suppress(Unavailable):
+            await asyncio.to_thread(self._served.write)
+            await asyncio.to_thread(overview.note, self._store, None)
+
+    def _serving(self) -> Status:
+        return Status(running=True, aliases=self._fleet.serving(), shards=self._fleet.shards())
+
+    async def _running(self) -> Status:
+        return await asyncio.to_thread(overview.with_backlog, self._serving(), self._redis, self._settings.tenant)
+
+    async def _note(self) -> None:
+        await asyncio.to_thread(overview.note, self._store, await self._running())
 
     async def _follow_store(self) -> None:
         try:
+            acting = await asyncio.to_thread(self._store.experiments.in_effect)
+            self._experiments = [experimenting.sent(each) for each in acting.values()]
             self._fleet.aim(targets := await asyncio.to_thread(self._library.targets))
         finally:
             self._read_store.set()

@@ -1,44 +1,12 @@
-"""`endcap status`, `endcap doctor` and `endcap init`."""
+"""`endcap doctor` and `endcap init`."""
 
 import json
 from collections.abc import Callable
 from typing import Any
 
 from endcap.cli import output
-from endcap.cli.options import Data, Json, Server, connect, open_store
+from endcap.cli.options import Data, Json, open_store
 from endcap.errors import EndcapError, InvalidInput, NotReady
-
-
-def status(data: Data = None, server: Server = None, as_json: Json = False) -> None:
-    """Show what is stored and what is live. --server takes the router's address."""
-    if server:
-        report = connect(server, data).status()
-    else:
-        store, settings = open_store(data)
-        from endcap.runtime import reports
-        from endcap.store import live
-
-        report = reports.status(store, live.connect(settings.redis_url) if settings.redis_url else None)
-    if as_json:
-        output.emit(output.fields(report) | {"model_version": report.model_version or None})
-        return
-    rows: list[tuple[str, Any]] = [
-        ("events", report.events),
-        ("customers", report.customers),
-        ("products", report.products),
-    ]
-    rows += [(f"model {alias}", version) for alias, version in sorted(report.aliases.items())] or [
-        ("model", "none yet")
-    ]
-    if report.HasField("undrained_events"):
-        rows.append(
-            ("only in Redis", f"{report.undrained_events:,} events, for up to {report.undrained_seconds:.1f} s")
-        )
-    rows += [
-        (f"shard {s.index} of {s.count}", f"{s.address} with {', '.join(s.versions) or 'nothing'}")
-        for s in report.shards
-    ]
-    output.table(["", ""], rows)
 
 
 def doctor(data: Data = None, as_json: Json = False) -> None:

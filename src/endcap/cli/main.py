@@ -6,6 +6,7 @@ from typer import Typer
 
 from endcap.cli import (
     evaluating,
+    experiments,
     exporting,
     forgetting,
     importing,
@@ -16,6 +17,7 @@ from endcap.cli import (
     recommending,
     serving,
     spark,
+    status,
     tracking,
     training,
 )
@@ -51,9 +53,10 @@ app.command()(recommending.score)
 app.command()(tracking.track)
 app.command("forget")(forgetting.command)
 app.add_typer(models.app, name="models")
+app.add_typer(experiments.app, name="experiments")
 app.add_typer(keys.app, name="keys")
 app.add_typer(spark.app, name="spark", hidden=True)
-app.command()(inspecting.status)
+app.command()(status.status)
 app.command()(inspecting.init)
 app.command()(inspecting.doctor)
 

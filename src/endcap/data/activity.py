@@ -28,11 +28,12 @@ TIME_OFFSET = 32
 
 def columns() -> list[pl.Expr]:
     """The fields of `ACTIVITY`, from the lake's columns."""
+    recommended = (pl.col("type") == events.CLICK) & pl.col("attribution_token").is_not_null()
     return [
         pl.col("key"),
         events.line().alias("line"),
         hashed(pl.col("product_id")).alias("product"),
-        hashed(pl.col("type")).alias("type"),
+        hashed(pl.when(recommended).then(pl.lit(events.RECOMMENDED_CLICK)).otherwise("type")).alias("type"),
         pl.col("timestamp").dt.epoch("s").fill_null(0).alias("time"),
         pl.col("quantity"),
         pl.col("timestamp").dt.millisecond().fill_null(0).cast(pl.UInt16).alias("milliseconds"),

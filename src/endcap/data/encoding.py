@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from endcap.compute import Array
-from endcap.data.events import PURCHASE, RETURN, VIEW
+from endcap.data.events import CLICK, PURCHASE, RECOMMENDED_CLICK, RETURN, VIEW
 from endcap.data.histories import HISTORY, Histories
 from endcap.data.ids import Ids, hash_of
 
@@ -27,7 +27,8 @@ class Encoding:
         events["product"] = self.products.find_hashes(activity["product"])
         kinds = activity["type"].copy()
         events["weight"] = self.weights[VIEW]
-        for name, weight in {**self.weights, RETURN: 0}.items():
+        click = self.weights.get(CLICK, self.weights[VIEW])
+        for name, weight in {RECOMMENDED_CLICK: click, **self.weights, RETURN: 0}.items():
             events["weight"][kinds == hash_of(name)] = weight
         gained = (kinds == hash_of(PURCHASE)) | (not self.has_purchases)
         events["quantity"] = np.where(kinds == hash_of(RETURN), -1, gained) * activity["quantity"]

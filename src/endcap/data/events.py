@@ -11,6 +11,8 @@ from endcap.data.ids import hash_of, hashed
 from endcap.errors import InvalidInput
 
 PURCHASE, RETURN, VIEW = "purchase", "return", "view"
+CLICK, RECOMMENDED_CLICK = "click", "recommended_click"
+"""The second is the type that a click with an attribution token is weighed as."""
 ACTORS = ("customer_id", "visitor_id", "order_id")
 NO_ACTOR = "an event needs a customer_id, a visitor_id or an order_id"
 FIELDS = {

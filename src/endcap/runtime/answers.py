@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,10 +13,11 @@ from endcap.data.ids import at, hash_of
 from endcap.errors import InvalidInput, NotFound
 from endcap.ranking import explaining, paging, placing, rating
 from endcap.ranking.customers import Customers
-from endcap.ranking.placements import PLAIN, Placement
+from endcap.ranking.placements import PLAIN
 from endcap.ranking.placing import Ask, Level, Page, Plan
 from endcap.ranking.version import Version
 from endcap.runtime.asks import Request, check_ids, found
+from endcap.runtime.splitter import Splitter
 from endcap.v1 import recommender_pb2 as pb
 
 
@@ -31,20 +32,24 @@ class Answers:
     """Serves one call, throughout which each alias keeps its version and each customer is looked up once."""
 
     def __init__(
-        self, placements: Mapping[str, Placement], version_of: Callable[[str], Version], level: Level = Level.FULL
+        self,
+        splitter: Splitter,
+        version_of: Callable[[str], Version],
+        level: Level = Level.FULL,
+        served: Callable[[Request, pb.RecommendResponse], None] = lambda request, response: None,
     ) -> None:
-        self._placements, self._version_of, self._level = placements, version_of, level
+        self._splitter, self._version_of, self._level, self._served = splitter, version_of, level, served
         self._versions: dict[str, Version] = {}
         self._customers: dict[tuple[str, str, str], Customers] = {}
 
     async def recommend(self, message: pb.RecommendRequest) -> pb.RecommendResponse:
-        return await self._list(Request.of(message, self._placements))
+        return await self._list(self._splitter.request(message))
 
     async def page(self, message: pb.RecommendPageRequest) -> pb.RecommendPageResponse:
         limits.check_count("lists", len(message.lists), 1, limits.PAGE_LISTS)
         merged = (message.shared.SerializeToString() + each.SerializeToString() for each in message.lists)
         response = pb.RecommendPageResponse()
-        for request in [Request.of(pb.RecommendRequest.FromString(each), self._placements) for each in merged]:
+        for request in [self._splitter.request(pb.RecommendRequest.FromString(each)) for each in merged]:
             taken = [product.product_id for earlier in response.lists for product in earlier.products]
             response.lists.append(await self._list(request, taken))
         return response
@@ -53,9 +58,10 @@ class Answers:
         check_ids("candidate_ids", message.candidate_ids)
         if message.request.page_token:
             raise InvalidInput("page_token must be empty in a call to Rerank")
-        request = Request.of(message.request, self._placements)
-        if not message.request.placement:
-            request = replace(request, placement=PLAIN)
+        if message.request.placement:
+            request = self._splitter.request(message.request)
+        else:
+            request = replace(Request.of(message.request, self._splitter.placements), placement=PLAIN)
         if not message.request.HasField("n"):
             request = replace(request, n=len(message.candidate_ids))
         version, ask, plan, missing = await self._begin(request)
@@ -67,6 +73,8 @@ class Answers:
         if not (ask.filter or ask.placement.filter):
             for product_id in unknown[: ask.n - len(response.products)]:
                 response.products.add(product_id=product_id, reason="unknown")
+        if request.variant:
+            self._served(request, response)
         return pb.RerankResponse(list=response)
 
     async def score(self, message: pb.ScoreRequest) -> pb.ScoreResponse:
@@ -91,7 +99,7 @@ class Answers:
 
     async def explain(self, message: pb.ExplainRequest) -> pb.ExplainResponse:
         limits.check_id("product_id", message.product_id)
-        request = Request.of(message.request, self._placements)
+        request = self._splitter.request(message.request)
         version, ask, plan, missing = await self._begin(request)
         products = version.head.encoding.products
         if not len(known := products.known([message.product_id])):
@@ -118,6 +126,7 @@ class Answers:
         if len(response.products) == ask.n:
             hashes = [hash_of(product.product_id) for product in response.products]
             response.next_page_token = paging.token(np.concatenate([request.earlier, hashes]))
+        self._served(request, response)
         return response
 
     async def _begin(self, request: Request, taken: Sequence[str] = ()) -> _Begun:

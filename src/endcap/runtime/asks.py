@@ -27,6 +27,8 @@ class Request:
     filter: Filter | None
     earlier: Array
     """The hashes of the products on earlier pages."""
+    variant: tuple[str, str] | None = None
+    """The experiment that it counts in, and the variant."""
 
     @classmethod
     def of(cls, message: pb.RecommendRequest, placements: Mapping[str, Placement]) -> Self:

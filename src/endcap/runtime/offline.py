@@ -8,6 +8,7 @@ from endcap.ranking.local import at_once
 from endcap.ranking.placements import Placement
 from endcap.runtime.answers import Answers
 from endcap.runtime.router_calls import RouterCalls
+from endcap.runtime.splitter import Splitter
 from endcap.store.published import Published
 from endcap.store.store import Store
 from endcap.v1 import recommender_pb2 as pb
@@ -17,7 +18,7 @@ class Offline(RouterCalls):
     """Each alias keeps the version that it had when it was first asked."""
 
     def __init__(self, store: Store, placements: Mapping[str, Placement]) -> None:
-        self._placements = placements
+        self._splitter = Splitter(placements, store.experiments.in_effect(), store.promotions.current())
         self._version_of = cache(lambda alias: Published(store, store.promoted(alias)).version())
 
     def _ask(self, method: str, request: Any) -> Any:
@@ -31,4 +32,4 @@ class Offline(RouterCalls):
             )
 
     def _answers(self) -> Answers:
-        return Answers(self._placements, self._version_of)
+        return Answers(self._splitter, self._version_of)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from endcap import defaults, limits
 from endcap.errors import Corrupt, NotFound, NotReady
+from endcap.store.experiments import Experiments
 from endcap.store.location import Location
 from endcap.store.manifest import Manifest
 from endcap.store.promotions import Promotion, Promotions
@@ -33,6 +34,9 @@ class Store:
         self.promotions = Promotions(self._root / "promotions")
         self.runs = Runs(self._root / "runs")
         self.served = Served(self._root / "served")
+        self.experiments = Experiments(self._root / "experiments")
+        self.notes = self._root / "notes"
+        """What running services leave for commands to read."""
         self.work = self._root / "work"
         """The results of finished training steps."""
 

@@ -23,10 +23,11 @@ _sym_db = _symbol_database.Default()
 
 
 from endcap.v1 import access_pb2 as endcap_dot_v1_dot_access__pb2
+from endcap.v1 import experiment_pb2 as endcap_dot_v1_dot_experiment__pb2
 from endcap.v1 import model_pb2 as endcap_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65ndcap/v1/evaluator.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x15\x65ndcap/v1/model.proto\"4\n\x0f\x45valuateRequest\x12!\n\x06recipe\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Recipe\"=\n\x10\x45valuateResponse\x12)\n\nevaluation\x18\x01 \x01(\x0b\x32\x15.endcap.v1.Evaluation2]\n\x10\x45valuatorService\x12I\n\x08\x45valuate\x12\x1a.endcap.v1.EvaluateRequest\x1a\x1b.endcap.v1.EvaluateResponse\"\x04\x98\xb8\x18\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65ndcap/v1/evaluator.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x1a\x65ndcap/v1/experiment.proto\x1a\x15\x65ndcap/v1/model.proto\"4\n\x0f\x45valuateRequest\x12!\n\x06recipe\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Recipe\"=\n\x10\x45valuateResponse\x12)\n\nevaluation\x18\x01 \x01(\x0b\x32\x15.endcap.v1.Evaluation\"_\n\x16StartExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tplacement\x18\x02 \x01(\t\x12$\n\x08variants\x18\x03 \x03(\x0b\x32\x12.endcap.v1.Variant\"D\n\x17StartExperimentResponse\x12)\n\nexperiment\x18\x01 \x01(\x0b\x32\x15.endcap.v1.Experiment\"\x18\n\x16ListExperimentsRequest\"E\n\x17ListExperimentsResponse\x12*\n\x0b\x65xperiments\x18\x01 \x03(\x0b\x32\x15.endcap.v1.Experiment\"$\n\x14GetExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"q\n\x15GetExperimentResponse\x12)\n\nexperiment\x18\x01 \x01(\x0b\x32\x15.endcap.v1.Experiment\x12-\n\x07results\x18\x02 \x01(\x0b\x32\x1c.endcap.v1.ExperimentResults\"%\n\x15StopExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"C\n\x16StopExperimentResponse\x12)\n\nexperiment\x18\x01 \x01(\x0b\x32\x15.endcap.v1.Experiment\"6\n\x15PromoteVariantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07variant\x18\x02 \x01(\t\"C\n\x16PromoteVariantResponse\x12)\n\nexperiment\x18\x01 \x01(\x0b\x32\x15.endcap.v1.Experiment2\xb1\x04\n\x10\x45valuatorService\x12I\n\x08\x45valuate\x12\x1a.endcap.v1.EvaluateRequest\x1a\x1b.endcap.v1.EvaluateResponse\"\x04\x98\xb8\x18\x03\x12^\n\x0fStartExperiment\x12!.endcap.v1.StartExperimentRequest\x1a\".endcap.v1.StartExperimentResponse\"\x04\x98\xb8\x18\x03\x12^\n\x0fListExperiments\x12!.endcap.v1.ListExperimentsRequest\x1a\".endcap.v1.ListExperimentsResponse\"\x04\x98\xb8\x18\x03\x12X\n\rGetExperiment\x12\x1f.endcap.v1.GetExperimentRequest\x1a .endcap.v1.GetExperimentResponse\"\x04\x98\xb8\x18\x03\x12[\n\x0eStopExperiment\x12 .endcap.v1.StopExperimentRequest\x1a!.endcap.v1.StopExperimentResponse\"\x04\x98\xb8\x18\x03\x12[\n\x0ePromoteVariant\x12 .endcap.v1.PromoteVariantRequest\x1a!.endcap.v1.PromoteVariantResponse\"\x04\x98\xb8\x18\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,10 +36,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EVALUATORSERVICE'].methods_by_name['Evaluate']._loaded_options = None
   _globals['_EVALUATORSERVICE'].methods_by_name['Evaluate']._serialized_options = b'\230\270\030\003'
-  _globals['_EVALUATEREQUEST']._serialized_start=87
-  _globals['_EVALUATEREQUEST']._serialized_end=139
-  _globals['_EVALUATERESPONSE']._serialized_start=141
-  _globals['_EVALUATERESPONSE']._serialized_end=202
-  _globals['_EVALUATORSERVICE']._serialized_start=204
-  _globals['_EVALUATORSERVICE']._serialized_end=297
+  _globals['_EVALUATORSERVICE'].methods_by_name['StartExperiment']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['StartExperiment']._serialized_options = b'\230\270\030\003'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ListExperiments']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['ListExperiments']._serialized_options = b'\230\270\030\003'
+  _globals['_EVALUATORSERVICE'].methods_by_name['GetExperiment']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['GetExperiment']._serialized_options = b'\230\270\030\003'
+  _globals['_EVALUATORSERVICE'].methods_by_name['StopExperiment']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['StopExperiment']._serialized_options = b'\230\270\030\003'
+  _globals['_EVALUATORSERVICE'].methods_by_name['PromoteVariant']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['PromoteVariant']._serialized_options = b'\230\270\030\003'
+  _globals['_EVALUATEREQUEST']._serialized_start=115
+  _globals['_EVALUATEREQUEST']._serialized_end=167
+  _globals['_EVALUATERESPONSE']._serialized_start=169
+  _globals['_EVALUATERESPONSE']._serialized_end=230
+  _globals['_STARTEXPERIMENTREQUEST']._serialized_start=232
+  _globals['_STARTEXPERIMENTREQUEST']._serialized_end=327
+  _globals['_STARTEXPERIMENTRESPONSE']._serialized_start=329
+  _globals['_STARTEXPERIMENTRESPONSE']._serialized_end=397
+  _globals['_LISTEXPERIMENTSREQUEST']._serialized_start=399
+  _globals['_LISTEXPERIMENTSREQUEST']._serialized_end=423
+  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_start=425
+  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_end=494
+  _globals['_GETEXPERIMENTREQUEST']._serialized_start=496
+  _globals['_GETEXPERIMENTREQUEST']._serialized_end=532
+  _globals['_GETEXPERIMENTRESPONSE']._serialized_start=534
+  _globals['_GETEXPERIMENTRESPONSE']._serialized_end=647
+  _globals['_STOPEXPERIMENTREQUEST']._serialized_start=649
+  _globals['_STOPEXPERIMENTREQUEST']._serialized_end=686
+  _globals['_STOPEXPERIMENTRESPONSE']._serialized_start=688
+  _globals['_STOPEXPERIMENTRESPONSE']._serialized_end=755
+  _globals['_PROMOTEVARIANTREQUEST']._serialized_start=757
+  _globals['_PROMOTEVARIANTREQUEST']._serialized_end=811
+  _globals['_PROMOTEVARIANTRESPONSE']._serialized_start=813
+  _globals['_PROMOTEVARIANTRESPONSE']._serialized_end=880
+  _globals['_EVALUATORSERVICE']._serialized_start=883
+  _globals['_EVALUATORSERVICE']._serialized_end=1444
 # @@protoc_insertion_point(module_scope)

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class EvaluatorServiceStub(object):
-    """Scores models. It also takes the evaluation and the gate of each training job from the queue.
+    """Scores models offline, and experiments online. It also takes the evaluation and the gate of each training job
+    from the queue. An unknown experiment gives NOT_FOUND.
     """
 
     def __init__(self, channel):
@@ -40,15 +41,77 @@ class EvaluatorServiceStub(object):
                 request_serializer=endcap_dot_v1_dot_evaluator__pb2.EvaluateRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_evaluator__pb2.EvaluateResponse.FromString,
                 _registered_method=True)
+        self.StartExperiment = channel.unary_unary(
+                '/endcap.v1.EvaluatorService/StartExperiment',
+                request_serializer=endcap_dot_v1_dot_evaluator__pb2.StartExperimentRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_evaluator__pb2.StartExperimentResponse.FromString,
+                _registered_method=True)
+        self.ListExperiments = channel.unary_unary(
+                '/endcap.v1.EvaluatorService/ListExperiments',
+                request_serializer=endcap_dot_v1_dot_evaluator__pb2.ListExperimentsRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_evaluator__pb2.ListExperimentsResponse.FromString,
+                _registered_method=True)
+        self.GetExperiment = channel.unary_unary(
+                '/endcap.v1.EvaluatorService/GetExperiment',
+                request_serializer=endcap_dot_v1_dot_evaluator__pb2.GetExperimentRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_evaluator__pb2.GetExperimentResponse.FromString,
+                _registered_method=True)
+        self.StopExperiment = channel.unary_unary(
+                '/endcap.v1.EvaluatorService/StopExperiment',
+                request_serializer=endcap_dot_v1_dot_evaluator__pb2.StopExperimentRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_evaluator__pb2.StopExperimentResponse.FromString,
+                _registered_method=True)
+        self.PromoteVariant = channel.unary_unary(
+                '/endcap.v1.EvaluatorService/PromoteVariant',
+                request_serializer=endcap_dot_v1_dot_evaluator__pb2.PromoteVariantRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_evaluator__pb2.PromoteVariantResponse.FromString,
+                _registered_method=True)
 
 
 class EvaluatorServiceServicer(object):
-    """Scores models. It also takes the evaluation and the gate of each training job from the queue.
+    """Scores models offline, and experiments online. It also takes the evaluation and the gate of each training job
+    from the queue. An unknown experiment gives NOT_FOUND.
     """
 
     def Evaluate(self, request, context):
         """Scores a recipe on the newest events, publishing nothing. It takes as long as training does, and stops
         if the caller hangs up. FAILED_PRECONDITION if there is too little data for a hold-out.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StartExperiment(self, request, context):
+        """Begins to split a placement's customers. FAILED_PRECONDITION if another experiment is running on it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListExperiments(self, request, context):
+        """Every experiment, without results.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetExperiment(self, request, context):
+        """One experiment with its results so far, which may be looked at any number of times.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StopExperiment(self, request, context):
+        """Ends an experiment, or undoes its promotion.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PromoteVariant(self, request, context):
+        """Ends an experiment, and has one variant served to everyone. FAILED_PRECONDITION if another is running on
+        its placement.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -62,6 +125,31 @@ def add_EvaluatorServiceServicer_to_server(servicer, server):
                     request_deserializer=endcap_dot_v1_dot_evaluator__pb2.EvaluateRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_evaluator__pb2.EvaluateResponse.SerializeToString,
             ),
+            'StartExperiment': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartExperiment,
+                    request_deserializer=endcap_dot_v1_dot_evaluator__pb2.StartExperimentRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_evaluator__pb2.StartExperimentResponse.SerializeToString,
+            ),
+            'ListExperiments': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListExperiments,
+                    request_deserializer=endcap_dot_v1_dot_evaluator__pb2.ListExperimentsRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_evaluator__pb2.ListExperimentsResponse.SerializeToString,
+            ),
+            'GetExperiment': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetExperiment,
+                    request_deserializer=endcap_dot_v1_dot_evaluator__pb2.GetExperimentRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_evaluator__pb2.GetExperimentResponse.SerializeToString,
+            ),
+            'StopExperiment': grpc.unary_unary_rpc_method_handler(
+                    servicer.StopExperiment,
+                    request_deserializer=endcap_dot_v1_dot_evaluator__pb2.StopExperimentRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_evaluator__pb2.StopExperimentResponse.SerializeToString,
+            ),
+            'PromoteVariant': grpc.unary_unary_rpc_method_handler(
+                    servicer.PromoteVariant,
+                    request_deserializer=endcap_dot_v1_dot_evaluator__pb2.PromoteVariantRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_evaluator__pb2.PromoteVariantResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'endcap.v1.EvaluatorService', rpc_method_handlers)
@@ -71,7 +159,8 @@ def add_EvaluatorServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class EvaluatorService(object):
-    """Scores models. It also takes the evaluation and the gate of each training job from the queue.
+    """Scores models offline, and experiments online. It also takes the evaluation and the gate of each training job
+    from the queue. An unknown experiment gives NOT_FOUND.
     """
 
     @staticmethod
@@ -91,6 +180,141 @@ class EvaluatorService(object):
             '/endcap.v1.EvaluatorService/Evaluate',
             endcap_dot_v1_dot_evaluator__pb2.EvaluateRequest.SerializeToString,
             endcap_dot_v1_dot_evaluator__pb2.EvaluateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StartExperiment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.EvaluatorService/StartExperiment',
+            endcap_dot_v1_dot_evaluator__pb2.StartExperimentRequest.SerializeToString,
+            endcap_dot_v1_dot_evaluator__pb2.StartExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListExperiments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.EvaluatorService/ListExperiments',
+            endcap_dot_v1_dot_evaluator__pb2.ListExperimentsRequest.SerializeToString,
+            endcap_dot_v1_dot_evaluator__pb2.ListExperimentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetExperiment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.EvaluatorService/GetExperiment',
+            endcap_dot_v1_dot_evaluator__pb2.GetExperimentRequest.SerializeToString,
+            endcap_dot_v1_dot_evaluator__pb2.GetExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StopExperiment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.EvaluatorService/StopExperiment',
+            endcap_dot_v1_dot_evaluator__pb2.StopExperimentRequest.SerializeToString,
+            endcap_dot_v1_dot_evaluator__pb2.StopExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PromoteVariant(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.EvaluatorService/PromoteVariant',
+            endcap_dot_v1_dot_evaluator__pb2.PromoteVariantRequest.SerializeToString,
+            endcap_dot_v1_dot_evaluator__pb2.PromoteVariantResponse.FromString,
             options,
             channel_credentials,
             insecure,

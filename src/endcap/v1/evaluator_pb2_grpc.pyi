@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class EvaluatorServiceStub:
-    """Scores models. It also takes the evaluation and the gate of each training job from the queue."""
+    """Scores models offline, and experiments online. It also takes the evaluation and the gate of each training job
+    from the queue. An unknown experiment gives NOT_FOUND.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -37,19 +39,47 @@ class EvaluatorServiceStub:
     """Scores a recipe on the newest events, publishing nothing. It takes as long as training does, and stops
     if the caller hangs up. FAILED_PRECONDITION if there is too little data for a hold-out.
     """
+    StartExperiment: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.StartExperimentRequest, _evaluator_pb2.StartExperimentResponse]
+    """Begins to split a placement's customers. FAILED_PRECONDITION if another experiment is running on it."""
+    ListExperiments: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ListExperimentsRequest, _evaluator_pb2.ListExperimentsResponse]
+    """Every experiment, without results."""
+    GetExperiment: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.GetExperimentRequest, _evaluator_pb2.GetExperimentResponse]
+    """One experiment with its results so far, which may be looked at any number of times."""
+    StopExperiment: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.StopExperimentRequest, _evaluator_pb2.StopExperimentResponse]
+    """Ends an experiment, or undoes its promotion."""
+    PromoteVariant: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.PromoteVariantRequest, _evaluator_pb2.PromoteVariantResponse]
+    """Ends an experiment, and has one variant served to everyone. FAILED_PRECONDITION if another is running on
+    its placement.
+    """
 
 @_typing.type_check_only
 class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
-    """Scores models. It also takes the evaluation and the gate of each training job from the queue."""
+    """Scores models offline, and experiments online. It also takes the evaluation and the gate of each training job
+    from the queue. An unknown experiment gives NOT_FOUND.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Evaluate: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.EvaluateRequest, _evaluator_pb2.EvaluateResponse]  # type: ignore[assignment]
     """Scores a recipe on the newest events, publishing nothing. It takes as long as training does, and stops
     if the caller hangs up. FAILED_PRECONDITION if there is too little data for a hold-out.
     """
+    StartExperiment: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.StartExperimentRequest, _evaluator_pb2.StartExperimentResponse]  # type: ignore[assignment]
+    """Begins to split a placement's customers. FAILED_PRECONDITION if another experiment is running on it."""
+    ListExperiments: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ListExperimentsRequest, _evaluator_pb2.ListExperimentsResponse]  # type: ignore[assignment]
+    """Every experiment, without results."""
+    GetExperiment: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.GetExperimentRequest, _evaluator_pb2.GetExperimentResponse]  # type: ignore[assignment]
+    """One experiment with its results so far, which may be looked at any number of times."""
+    StopExperiment: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.StopExperimentRequest, _evaluator_pb2.StopExperimentResponse]  # type: ignore[assignment]
+    """Ends an experiment, or undoes its promotion."""
+    PromoteVariant: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.PromoteVariantRequest, _evaluator_pb2.PromoteVariantResponse]  # type: ignore[assignment]
+    """Ends an experiment, and has one variant served to everyone. FAILED_PRECONDITION if another is running on
+    its placement.
+    """
 
 class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Scores models. It also takes the evaluation and the gate of each training job from the queue."""
+    """Scores models offline, and experiments online. It also takes the evaluation and the gate of each training job
+    from the queue. An unknown experiment gives NOT_FOUND.
+    """
 
     @_abc_1.abstractmethod
     def Evaluate(
@@ -59,6 +89,48 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_evaluator_pb2.EvaluateResponse, _abc.Awaitable[_evaluator_pb2.EvaluateResponse]]:
         """Scores a recipe on the newest events, publishing nothing. It takes as long as training does, and stops
         if the caller hangs up. FAILED_PRECONDITION if there is too little data for a hold-out.
+        """
+
+    @_abc_1.abstractmethod
+    def StartExperiment(
+        self,
+        request: _evaluator_pb2.StartExperimentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.StartExperimentResponse, _abc.Awaitable[_evaluator_pb2.StartExperimentResponse]]:
+        """Begins to split a placement's customers. FAILED_PRECONDITION if another experiment is running on it."""
+
+    @_abc_1.abstractmethod
+    def ListExperiments(
+        self,
+        request: _evaluator_pb2.ListExperimentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.ListExperimentsResponse, _abc.Awaitable[_evaluator_pb2.ListExperimentsResponse]]:
+        """Every experiment, without results."""
+
+    @_abc_1.abstractmethod
+    def GetExperiment(
+        self,
+        request: _evaluator_pb2.GetExperimentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.GetExperimentResponse, _abc.Awaitable[_evaluator_pb2.GetExperimentResponse]]:
+        """One experiment with its results so far, which may be looked at any number of times."""
+
+    @_abc_1.abstractmethod
+    def StopExperiment(
+        self,
+        request: _evaluator_pb2.StopExperimentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.StopExperimentResponse, _abc.Awaitable[_evaluator_pb2.StopExperimentResponse]]:
+        """Ends an experiment, or undoes its promotion."""
+
+    @_abc_1.abstractmethod
+    def PromoteVariant(
+        self,
+        request: _evaluator_pb2.PromoteVariantRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.PromoteVariantResponse, _abc.Awaitable[_evaluator_pb2.PromoteVariantResponse]]:
+        """Ends an experiment, and has one variant served to everyone. FAILED_PRECONDITION if another is running on
+        its placement.
         """
 
 def add_EvaluatorServiceServicer_to_server(servicer: EvaluatorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -22,11 +22,12 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from endcap.v1 import experiment_pb2 as endcap_dot_v1_dot_experiment__pb2
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65ndcap/v1/model.proto\x12\tendcap.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x01\n\x06Recipe\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x08settings\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07no_tune\x18\x03 \x01(\x08\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rmin_customers\x18\x05 \x01(\r\x12\x0e\n\x06retune\x18\x06 \x01(\x08\"S\n\x06Scores\x12\x0c\n\x04ndcg\x18\x01 \x01(\x01\x12\x11\n\tprecision\x18\x02 \x01(\x01\x12\x0e\n\x06recall\x18\x03 \x01(\x01\x12\x10\n\x03\x61uc\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x06\n\x04_auc\"\x86\x01\n\nEvaluation\x12\t\n\x01k\x18\x01 \x01(\x05\x12\x11\n\tcustomers\x18\x02 \x01(\x05\x12!\n\x06scores\x18\x03 \x01(\x0b\x32\x11.endcap.v1.Scores\x12\'\n\x0c\x62\x65st_sellers\x18\x04 \x01(\x0b\x32\x11.endcap.v1.Scores\x12\x0e\n\x06margin\x18\x05 \x01(\x01\")\n\x07Verdict\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\xe3\x02\n\x0cModelVersion\x12\x0f\n\x07version\x18\x01 \x01(\t\x12.\n\ncreated_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05model\x18\x03 \x01(\t\x12)\n\x08settings\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06\x65vents\x18\x05 \x01(\x03\x12\x11\n\tcustomers\x18\x06 \x01(\x03\x12\x10\n\x08products\x18\x07 \x01(\x03\x12)\n\nevaluation\x18\x08 \x01(\x0b\x32\x15.endcap.v1.Evaluation\x12#\n\x07verdict\x18\t \x01(\x0b\x32\x12.endcap.v1.Verdict\x12\x0f\n\x07\x61liases\x18\n \x03(\t\x12!\n\x06tuning\x18\x0b \x01(\x0b\x32\x11.endcap.v1.Tuning\x12\x1f\n\x05rival\x18\x0c \x01(\x0b\x32\x10.endcap.v1.Rival\"6\n\x05Rival\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0c\n\x04ndcg\x18\x02 \x01(\x01\x12\x0e\n\x06margin\x18\x03 \x01(\x01\"\xb2\x01\n\tRunReport\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12.\n\nstarted_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07outcome\x18\x05 \x01(\t\x12\r\n\x05\x65rror\x18\x06 \x01(\t\x12\'\n\x06result\x18\x07 \x01(\x0b\x32\x17.endcap.v1.ModelVersion\")\n\x06Tuning\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\"\xc1\x02\n\x06Status\x12\x0e\n\x06\x65vents\x18\x01 \x01(\x03\x12\x11\n\tcustomers\x18\x02 \x01(\x03\x12\x10\n\x08products\x18\x03 \x01(\x03\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12/\n\x07\x61liases\x18\x05 \x03(\x0b\x32\x1e.endcap.v1.Status.AliasesEntry\x12\x1d\n\x10undrained_events\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x1e\n\x11undrained_seconds\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12 \n\x06shards\x18\x08 \x03(\x0b\x32\x10.endcap.v1.Shard\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x13\n\x11_undrained_eventsB\x14\n\x12_undrained_seconds\"H\n\x05Shard\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x10\n\x08versions\x18\x04 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65ndcap/v1/model.proto\x12\tendcap.v1\x1a\x1a\x65ndcap/v1/experiment.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x01\n\x06Recipe\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x08settings\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07no_tune\x18\x03 \x01(\x08\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rmin_customers\x18\x05 \x01(\r\x12\x0e\n\x06retune\x18\x06 \x01(\x08\"S\n\x06Scores\x12\x0c\n\x04ndcg\x18\x01 \x01(\x01\x12\x11\n\tprecision\x18\x02 \x01(\x01\x12\x0e\n\x06recall\x18\x03 \x01(\x01\x12\x10\n\x03\x61uc\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x06\n\x04_auc\"\x86\x01\n\nEvaluation\x12\t\n\x01k\x18\x01 \x01(\x05\x12\x11\n\tcustomers\x18\x02 \x01(\x05\x12!\n\x06scores\x18\x03 \x01(\x0b\x32\x11.endcap.v1.Scores\x12\'\n\x0c\x62\x65st_sellers\x18\x04 \x01(\x0b\x32\x11.endcap.v1.Scores\x12\x0e\n\x06margin\x18\x05 \x01(\x01\")\n\x07Verdict\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\xe3\x02\n\x0cModelVersion\x12\x0f\n\x07version\x18\x01 \x01(\t\x12.\n\ncreated_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05model\x18\x03 \x01(\t\x12)\n\x08settings\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06\x65vents\x18\x05 \x01(\x03\x12\x11\n\tcustomers\x18\x06 \x01(\x03\x12\x10\n\x08products\x18\x07 \x01(\x03\x12)\n\nevaluation\x18\x08 \x01(\x0b\x32\x15.endcap.v1.Evaluation\x12#\n\x07verdict\x18\t \x01(\x0b\x32\x12.endcap.v1.Verdict\x12\x0f\n\x07\x61liases\x18\n \x03(\t\x12!\n\x06tuning\x18\x0b \x01(\x0b\x32\x11.endcap.v1.Tuning\x12\x1f\n\x05rival\x18\x0c \x01(\x0b\x32\x10.endcap.v1.Rival\"6\n\x05Rival\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0c\n\x04ndcg\x18\x02 \x01(\x01\x12\x0e\n\x06margin\x18\x03 \x01(\x01\"\xb2\x01\n\tRunReport\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12.\n\nstarted_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07outcome\x18\x05 \x01(\t\x12\r\n\x05\x65rror\x18\x06 \x01(\t\x12\'\n\x06result\x18\x07 \x01(\x0b\x32\x17.endcap.v1.ModelVersion\")\n\x06Tuning\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\"\xa6\x03\n\x06Status\x12\x0e\n\x06\x65vents\x18\x01 \x01(\x03\x12\x11\n\tcustomers\x18\x02 \x01(\x03\x12\x10\n\x08products\x18\x03 \x01(\x03\x12\x15\n\rmodel_version\x18\x04 \x01(\t\x12/\n\x07\x61liases\x18\x05 \x03(\x0b\x32\x1e.endcap.v1.Status.AliasesEntry\x12\x1d\n\x10undrained_events\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x1e\n\x11undrained_seconds\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12 \n\x06shards\x18\x08 \x03(\x0b\x32\x10.endcap.v1.Shard\x12&\n\x06models\x18\t \x03(\x0b\x32\x16.endcap.v1.AliasStatus\x12*\n\x0b\x65xperiments\x18\n \x03(\x0b\x32\x15.endcap.v1.Experiment\x12\x0f\n\x07running\x18\x0b \x01(\x08\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x13\n\x11_undrained_eventsB\x14\n\x12_undrained_seconds\"\xd1\x01\n\x0b\x41liasStatus\x12\r\n\x05\x61lias\x18\x01 \x01(\t\x12)\n\x08promoted\x18\x02 \x01(\x0b\x32\x17.endcap.v1.ModelVersion\x12\x0c\n\x04held\x18\x03 \x01(\x08\x12$\n\x08hit_rate\x18\x04 \x01(\x0b\x32\x12.endcap.v1.HitRate\x12&\n\x08last_run\x18\x05 \x01(\x0b\x32\x14.endcap.v1.RunReport\x12,\n\x08next_run\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"N\n\x07HitRate\x12\x0e\n\x06recent\x18\x01 \x01(\x01\x12\x11\n\tcustomers\x18\x02 \x01(\x03\x12\x14\n\x07\x65\x61rlier\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\n\n\x08_earlier\"H\n\x05Shard\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x10\n\x08versions\x18\x04 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,26 +36,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_STATUS_ALIASESENTRY']._loaded_options = None
   _globals['_STATUS_ALIASESENTRY']._serialized_options = b'8\001'
-  _globals['_RECIPE']._serialized_start=100
-  _globals['_RECIPE']._serialized_end=265
-  _globals['_SCORES']._serialized_start=267
-  _globals['_SCORES']._serialized_end=350
-  _globals['_EVALUATION']._serialized_start=353
-  _globals['_EVALUATION']._serialized_end=487
-  _globals['_VERDICT']._serialized_start=489
-  _globals['_VERDICT']._serialized_end=530
-  _globals['_MODELVERSION']._serialized_start=533
-  _globals['_MODELVERSION']._serialized_end=888
-  _globals['_RIVAL']._serialized_start=890
-  _globals['_RIVAL']._serialized_end=944
-  _globals['_RUNREPORT']._serialized_start=947
-  _globals['_RUNREPORT']._serialized_end=1125
-  _globals['_TUNING']._serialized_start=1127
-  _globals['_TUNING']._serialized_end=1168
-  _globals['_STATUS']._serialized_start=1171
-  _globals['_STATUS']._serialized_end=1492
-  _globals['_STATUS_ALIASESENTRY']._serialized_start=1403
-  _globals['_STATUS_ALIASESENTRY']._serialized_end=1449
-  _globals['_SHARD']._serialized_start=1494
-  _globals['_SHARD']._serialized_end=1566
+  _globals['_RECIPE']._serialized_start=128
+  _globals['_RECIPE']._serialized_end=293
+  _globals['_SCORES']._serialized_start=295
+  _globals['_SCORES']._serialized_end=378
+  _globals['_EVALUATION']._serialized_start=381
+  _globals['_EVALUATION']._serialized_end=515
+  _globals['_VERDICT']._serialized_start=517
+  _globals['_VERDICT']._serialized_end=558
+  _globals['_MODELVERSION']._serialized_start=561
+  _globals['_MODELVERSION']._serialized_end=916
+  _globals['_RIVAL']._serialized_start=918
+  _globals['_RIVAL']._serialized_end=972
+  _globals['_RUNREPORT']._serialized_start=975
+  _globals['_RUNREPORT']._serialized_end=1153
+  _globals['_TUNING']._serialized_start=1155
+  _globals['_TUNING']._serialized_end=1196
+  _globals['_STATUS']._serialized_start=1199
+  _globals['_STATUS']._serialized_end=1621
+  _globals['_STATUS_ALIASESENTRY']._serialized_start=1532
+  _globals['_STATUS_ALIASESENTRY']._serialized_end=1578
+  _globals['_ALIASSTATUS']._serialized_start=1624
+  _globals['_ALIASSTATUS']._serialized_end=1833
+  _globals['_HITRATE']._serialized_start=1835
+  _globals['_HITRATE']._serialized_end=1913
+  _globals['_SHARD']._serialized_start=1915
+  _globals['_SHARD']._serialized_end=1987
 # @@protoc_insertion_point(module_scope)

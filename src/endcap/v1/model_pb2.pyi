@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from endcap.v1 import experiment_pb2 as _experiment_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
@@ -392,6 +393,9 @@ class Status(_message.Message):
     UNDRAINED_EVENTS_FIELD_NUMBER: _builtins.int
     UNDRAINED_SECONDS_FIELD_NUMBER: _builtins.int
     SHARDS_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
+    EXPERIMENTS_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
     events: _builtins.int
     """How many events the lake counts."""
     customers: _builtins.int
@@ -404,6 +408,8 @@ class Status(_message.Message):
     """Events that only Redis holds so far. Unset if Redis cannot be asked."""
     undrained_seconds: _builtins.float
     """How long the oldest of them has waited."""
+    running: _builtins.bool
+    """Whether a parameter server is running. If not, nothing is known of the shards."""
     @_builtins.property
     def aliases(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The version under each alias: what routers serve, or, read from the store, what is promoted."""
@@ -411,6 +417,14 @@ class Status(_message.Message):
     @_builtins.property
     def shards(self) -> _containers.RepeatedCompositeFieldContainer[Global___Shard]:
         """The shards that have reported lately."""
+
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___AliasStatus]:
+        """Each alias that has a version."""
+
+    @_builtins.property
+    def experiments(self) -> _containers.RepeatedCompositeFieldContainer[_experiment_pb2.Experiment]:
+        """The experiments that are running or promoted."""
 
     def __init__(
         self,
@@ -423,10 +437,13 @@ class Status(_message.Message):
         undrained_events: _builtins.int | None = ...,
         undrained_seconds: _builtins.float | None = ...,
         shards: _abc.Iterable[Global___Shard] | None = ...,
+        models: _abc.Iterable[Global___AliasStatus] | None = ...,
+        experiments: _abc.Iterable[_experiment_pb2.Experiment] | None = ...,
+        running: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_undrained_events", b"_undrained_events", "_undrained_seconds", b"_undrained_seconds", "undrained_events", b"undrained_events", "undrained_seconds", b"undrained_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_undrained_events", b"_undrained_events", "_undrained_seconds", b"_undrained_seconds", "aliases", b"aliases", "customers", b"customers", "events", b"events", "model_version", b"model_version", "products", b"products", "shards", b"shards", "undrained_events", b"undrained_events", "undrained_seconds", b"undrained_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_undrained_events", b"_undrained_events", "_undrained_seconds", b"_undrained_seconds", "aliases", b"aliases", "customers", b"customers", "events", b"events", "experiments", b"experiments", "model_version", b"model_version", "models", b"models", "products", b"products", "running", b"running", "shards", b"shards", "undrained_events", b"undrained_events", "undrained_seconds", b"undrained_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__undrained_events: _TypeAlias = _typing.Literal["undrained_events"]  # noqa: Y015
     _WhichOneofArgType__undrained_events: _TypeAlias = _typing.Literal["_undrained_events", b"_undrained_events"]  # noqa: Y015
@@ -438,6 +455,88 @@ class Status(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__undrained_seconds) -> _WhichOneofReturnType__undrained_seconds | None: ...
 
 Global___Status: _TypeAlias = Status  # noqa: Y015
+
+@_typing.final
+class AliasStatus(_message.Message):
+    """How an alias is doing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALIAS_FIELD_NUMBER: _builtins.int
+    PROMOTED_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    HIT_RATE_FIELD_NUMBER: _builtins.int
+    LAST_RUN_FIELD_NUMBER: _builtins.int
+    NEXT_RUN_FIELD_NUMBER: _builtins.int
+    alias: _builtins.str
+    """The alias."""
+    held: _builtins.bool
+    """A rollback holds it against retraining."""
+    @_builtins.property
+    def promoted(self) -> Global___ModelVersion:
+        """The version that it should serve. Only its name is set if it is missing or damaged."""
+
+    @_builtins.property
+    def hit_rate(self) -> Global___HitRate:
+        """Unset until lists of this version have been followed by events."""
+
+    @_builtins.property
+    def last_run(self) -> Global___RunReport:
+        """Its newest training run."""
+
+    @_builtins.property
+    def next_run(self) -> _timestamp_pb2.Timestamp:
+        """When its schedule next comes round. Unset if it has none, or is held."""
+
+    def __init__(
+        self,
+        *,
+        alias: _builtins.str = ...,
+        promoted: Global___ModelVersion | None = ...,
+        held: _builtins.bool = ...,
+        hit_rate: Global___HitRate | None = ...,
+        last_run: Global___RunReport | None = ...,
+        next_run: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hit_rate", b"hit_rate", "last_run", b"last_run", "next_run", b"next_run", "promoted", b"promoted"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "held", b"held", "hit_rate", b"hit_rate", "last_run", b"last_run", "next_run", b"next_run", "promoted", b"promoted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AliasStatus: _TypeAlias = AliasStatus  # noqa: Y015
+
+@_typing.final
+class HitRate(_message.Message):
+    """Among people who took something soon after a list, how often it was on the list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECENT_FIELD_NUMBER: _builtins.int
+    CUSTOMERS_FIELD_NUMBER: _builtins.int
+    EARLIER_FIELD_NUMBER: _builtins.int
+    recent: _builtins.float
+    """Under the promoted version, lately: from 0 to 1."""
+    customers: _builtins.int
+    """How many people that is over."""
+    earlier: _builtins.float
+    """Before that, under whichever versions. Unset if there were no such lists."""
+    def __init__(
+        self,
+        *,
+        recent: _builtins.float = ...,
+        customers: _builtins.int = ...,
+        earlier: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_earlier", b"_earlier", "earlier", b"earlier"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_earlier", b"_earlier", "customers", b"customers", "earlier", b"earlier", "recent", b"recent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__earlier: _TypeAlias = _typing.Literal["earlier"]  # noqa: Y015
+    _WhichOneofArgType__earlier: _TypeAlias = _typing.Literal["_earlier", b"_earlier"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__earlier) -> _WhichOneofReturnType__earlier | None: ...
+
+Global___HitRate: _TypeAlias = HitRate  # noqa: Y015
 
 @_typing.final
 class Shard(_message.Message):

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from endcap.v1 import experiment_pb2 as _experiment_pb2
 from endcap.v1 import model_pb2 as _model_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -482,6 +483,7 @@ class HeartbeatResponse(_message.Message):
     LIVE_FIELD_NUMBER: _builtins.int
     SLICES_FIELD_NUMBER: _builtins.int
     RELIEVED_FIELD_NUMBER: _builtins.int
+    EXPERIMENTS_FIELD_NUMBER: _builtins.int
     relieved: _builtins.bool
     """For a shard that is `retiring`: others serve its products now, and routers are no longer sent to it."""
     @_builtins.property
@@ -496,6 +498,10 @@ class HeartbeatResponse(_message.Message):
     def slices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Replicas]:
         """For each slice in order, the shards that hold it."""
 
+    @_builtins.property
+    def experiments(self) -> _containers.RepeatedCompositeFieldContainer[_experiment_pb2.Experiment]:
+        """For each placement that has one, the experiment that is running or else promoted."""
+
     def __init__(
         self,
         *,
@@ -503,10 +509,11 @@ class HeartbeatResponse(_message.Message):
         live: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         slices: _abc.Iterable[Global___Replicas] | None = ...,
         relieved: _builtins.bool = ...,
+        experiments: _abc.Iterable[_experiment_pb2.Experiment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["live", b"live", "relieved", b"relieved", "slices", b"slices", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiments", b"experiments", "live", b"live", "relieved", b"relieved", "slices", b"slices", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -535,6 +542,47 @@ class Replicas(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Replicas: _TypeAlias = Replicas  # noqa: Y015
+
+@_typing.final
+class LogServedRequest(_message.Message):
+    """What a router has served."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LISTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lists(self) -> _containers.RepeatedCompositeFieldContainer[_experiment_pb2.ServedList]:
+        """In any order."""
+
+    def __init__(
+        self,
+        *,
+        lists: _abc.Iterable[_experiment_pb2.ServedList] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lists", b"lists"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LogServedRequest: _TypeAlias = LogServedRequest  # noqa: Y015
+
+@_typing.final
+class LogServedResponse(_message.Message):
+    """They will be in the store within a few seconds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LogServedResponse: _TypeAlias = LogServedResponse  # noqa: Y015
 
 @_typing.final
 class GetCustomerRequest(_message.Message):

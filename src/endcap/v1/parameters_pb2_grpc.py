@@ -76,6 +76,11 @@ class ParameterServiceStub(object):
                 request_serializer=endcap_dot_v1_dot_parameters__pb2.HeartbeatRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_parameters__pb2.HeartbeatResponse.FromString,
                 _registered_method=True)
+        self.LogServed = channel.unary_unary(
+                '/endcap.v1.ParameterService/LogServed',
+                request_serializer=endcap_dot_v1_dot_parameters__pb2.LogServedRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_parameters__pb2.LogServedResponse.FromString,
+                _registered_method=True)
         self.GetCustomer = channel.unary_unary(
                 '/endcap.v1.ParameterService/GetCustomer',
                 request_serializer=endcap_dot_v1_dot_parameters__pb2.GetCustomerRequest.SerializeToString,
@@ -145,6 +150,13 @@ class ParameterServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def LogServed(self, request, context):
+        """For routers: adds to the log of served lists. RESOURCE_EXHAUSTED while the log is behind.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetCustomer(self, request, context):
         """For routers, when Redis cannot answer: a customer as a version stores them.
         """
@@ -194,6 +206,11 @@ def add_ParameterServiceServicer_to_server(servicer, server):
                     servicer.Heartbeat,
                     request_deserializer=endcap_dot_v1_dot_parameters__pb2.HeartbeatRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_parameters__pb2.HeartbeatResponse.SerializeToString,
+            ),
+            'LogServed': grpc.unary_unary_rpc_method_handler(
+                    servicer.LogServed,
+                    request_deserializer=endcap_dot_v1_dot_parameters__pb2.LogServedRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_parameters__pb2.LogServedResponse.SerializeToString,
             ),
             'GetCustomer': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCustomer,
@@ -419,6 +436,33 @@ class ParameterService(object):
             '/endcap.v1.ParameterService/Heartbeat',
             endcap_dot_v1_dot_parameters__pb2.HeartbeatRequest.SerializeToString,
             endcap_dot_v1_dot_parameters__pb2.HeartbeatResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LogServed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.ParameterService/LogServed',
+            endcap_dot_v1_dot_parameters__pb2.LogServedRequest.SerializeToString,
+            endcap_dot_v1_dot_parameters__pb2.LogServedResponse.FromString,
             options,
             channel_credentials,
             insecure,

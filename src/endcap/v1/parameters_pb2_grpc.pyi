@@ -53,6 +53,8 @@ class ParameterServiceStub:
     """What the deployment holds and serves."""
     Heartbeat: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.HeartbeatRequest, _parameters_pb2.HeartbeatResponse]
     """For shards and routers: says what they hold, and learns what they should."""
+    LogServed: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.LogServedRequest, _parameters_pb2.LogServedResponse]
+    """For routers: adds to the log of served lists. RESOURCE_EXHAUSTED while the log is behind."""
     GetCustomer: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.GetCustomerRequest, _parameters_pb2.GetCustomerResponse]
     """For routers, when Redis cannot answer: a customer as a version stores them."""
 
@@ -81,6 +83,8 @@ class ParameterServiceAsyncStub(ParameterServiceStub):
     """What the deployment holds and serves."""
     Heartbeat: _aio.UnaryUnaryMultiCallable[_parameters_pb2.HeartbeatRequest, _parameters_pb2.HeartbeatResponse]  # type: ignore[assignment]
     """For shards and routers: says what they hold, and learns what they should."""
+    LogServed: _aio.UnaryUnaryMultiCallable[_parameters_pb2.LogServedRequest, _parameters_pb2.LogServedResponse]  # type: ignore[assignment]
+    """For routers: adds to the log of served lists. RESOURCE_EXHAUSTED while the log is behind."""
     GetCustomer: _aio.UnaryUnaryMultiCallable[_parameters_pb2.GetCustomerRequest, _parameters_pb2.GetCustomerResponse]  # type: ignore[assignment]
     """For routers, when Redis cannot answer: a customer as a version stores them."""
 
@@ -154,6 +158,14 @@ class ParameterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_parameters_pb2.HeartbeatResponse, _abc.Awaitable[_parameters_pb2.HeartbeatResponse]]:
         """For shards and routers: says what they hold, and learns what they should."""
+
+    @_abc_1.abstractmethod
+    def LogServed(
+        self,
+        request: _parameters_pb2.LogServedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_parameters_pb2.LogServedResponse, _abc.Awaitable[_parameters_pb2.LogServedResponse]]:
+        """For routers: adds to the log of served lists. RESOURCE_EXHAUSTED while the log is behind."""
 
     @_abc_1.abstractmethod
     def GetCustomer(
