@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from endcap.cli.deployment import deployed
 from endcap.errors import NotReady
 from endcap.runtime import ports
 from endcap.runtime.settings import Settings
+from tests.support import endcap, publish
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -44,6 +46,9 @@ def test_the_api_examples_run(shop_store, capsys):
         deployment.wait_until_ready(120)
         exec(example("docs/api.md", "python"), {"port": port})
         printed = run_script(example("docs/api.md", "sh"), port)
+        publish(shop_store, "neighbours", "popular")
+        exec(example("docs/experiments.md", "python"), {"port": port})
+    assert shop_store.experiments.get("summer").winner == "knn"
     assert capsys.readouterr().out.count("similar customers") == 5
     assert Path("model/manifest.json").is_file()
     assert (printed.count("score"), printed.count('"accepted": 1')) == (5, 1)
@@ -63,3 +68,15 @@ def test_the_example_settings_are_valid():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(("page", "expected"), [("lifecycle", "by a rollback"), ("experiments", "100% varied")])
+def test_the_examples_of_looking_after_models_run(shop_store, page, expected):
+    Path("endcap.toml").write_text(f'data = "{shop_store.url}"\ntrials = 2\n' + example(f"docs/{page}.md", "toml"))
+    publish(shop_store, model="popular")
+    printed = ""
+    for line in "".join(re.findall(r"```sh\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)).splitlines():
+        outcome = endcap(*shlex.split(line, comments=True)[1:])
+        assert outcome.code == line.endswith("# refused"), outcome.err
+        printed += outcome.out
+    assert expected in printed

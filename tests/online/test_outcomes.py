@@ -11,7 +11,7 @@ from endcap.online import hit_rates, outcomes, results
 from endcap.online.settings import Online
 from endcap.store.experiments import Experiment, Variant
 from endcap.store.served import TEXTS
-from tests.support import dataset_of, events
+from tests.support import dataset_of, endcap, events
 
 START = datetime.now(UTC) - timedelta(days=30)
 VARIANTS = [Variant(name=name, alias="main", placement="for-you", percent=50) for name in ("control", "new")]
@@ -25,7 +25,9 @@ def at(minute):
 def serve(store, *lists):
     usual = {"time": at(10), "products": ["a", "b"], "alias": "main", "version": "v1", "variant": "new"}
     schema = {"time": pl.Datetime("us", "UTC"), "products": pl.List(pl.String), **dict.fromkeys(TEXTS, pl.String)}
-    store.served.add(pl.LazyFrame([usual | {"experiment": "trial"} | each for each in lists], schema))
+    store.served.add(
+        pl.LazyFrame([usual | {"experiment": "trial"} | each for each in lists], schema), store.lake.forgotten
+    )
 
 
 def happen(store, *rows):
@@ -95,6 +97,20 @@ def test_old_lists_expire_but_not_those_of_a_running_experiment_and_results_stay
     results.expire(store, keep_days=14)
     assert set(store.served.table.rows().collect()["token"]) == {"running", "fresh"}
     assert (results.of(store, over), before.variants[1].customers) == (before, 1)
+
+
+def test_forgetting_a_customer_erases_their_lists_and_those_still_on_the_way(store):
+    serve(
+        store,
+        {"customer_id": "annabel", "visitor_id": "her-phone"},
+        {"visitor_id": "her-phone"},
+        {"customer_id": "bob"},
+    )
+    happen(store, {})
+    assert endcap("forget", "--customer", "annabel", "--data", store.url).code == 0
+    serve(store, {"customer_id": "annabel"})
+    files = pl.read_parquet(f"{store.url}/default/served/lists/*.parquet")
+    assert files.select("customer_id", "visitor_id").rows() == [("bob", None)]
 
 
 def test_the_hit_rate_is_over_people_who_took_something_in_time(store):

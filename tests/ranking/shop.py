@@ -16,6 +16,7 @@ from endcap.ranking.placing import Level
 from endcap.runtime.answers import Answers
 from endcap.runtime.offline import Offline
 from endcap.runtime.settings import Settings
+from endcap.runtime.splitter import Splitter
 from tests.support import dataset_of
 
 LOG, _PLAIN = shop(customers=300, products=200, events=6_000)
@@ -61,11 +62,11 @@ def version(name, up=None):
 
 class Router(Offline):
     def __init__(self, model="hybrid", up=None, level=Level.FULL, **placements):
-        self._placements = Settings(placements=placements).placements
+        self._splitter = Splitter(Settings(placements=placements).placements)
         self._version, self._level = version(model, up), level
 
     def _answers(self):
-        return Answers(self._placements, lambda alias: self._version, self._level)
+        return Answers(self._splitter, lambda alias: self._version, self._level)
 
 
 def bought(customer):

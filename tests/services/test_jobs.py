@@ -140,6 +140,11 @@ def test_a_failed_job_says_why(deployment, client, served_store):
     assert (client.runs()[0].outcome, client.runs()[0].error) == ("failed", failed.error)
 
 
+def test_a_run_that_the_queue_has_lost_does_not_stay_running(client, served_store):
+    served_store.runs.record(Job.new(served_store, Recipe(model="als"), "main").report("running"))
+    until(lambda: "lost" in client.runs()[0].error)
+
+
 def test_bad_requests_are_refused_at_once(client):
     for call in (client.submit, client.evaluate):
         with pytest.raises(InvalidInput, match="no model called"):

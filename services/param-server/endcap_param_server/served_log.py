@@ -32,6 +32,6 @@ class ServedLog:
     def write(self) -> None:
         with self._writing:
             if tables := self._waiting.copy():
-                self._store.served.add(pl.concat(tables).lazy())
+                self._store.served.add(pl.concat(tables).lazy(), self._store.lake.forgotten)
                 del self._waiting[: len(tables)]
                 self._store.served.table.compact()

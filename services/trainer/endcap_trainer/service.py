@@ -13,7 +13,7 @@ import grpc
 from celery.exceptions import Reject
 
 from endcap import defaults
-from endcap.errors import EndcapError, NotReady, Unavailable
+from endcap.errors import EndcapError, NotFound, NotReady, Unavailable
 from endcap.online import retraining
 from endcap.runtime import channels, reports
 from endcap.runtime.jobs import ENDED
@@ -71,7 +71,8 @@ class Trainer(Worker):
     def loops(self, port: int) -> list[Loop]:
         beat = [every(min(1, self.settings.check_seconds), self._beat)] if self.settings.retraining else []
         sweep = [every(_SWEEP_SECONDS, self._sweep)] if self.settings.spark.driver_template else []
-        return beat + sweep
+        lost = [every(self.settings.check_seconds, self._report_lost)] if self.settings.broker else []
+        return beat + sweep + lost
 
     def drive(self, job: Job) -> None:
         if not self.store.versions.verdict(job.id) and not self._drivers.follow(job, self._stopping):
@@ -96,6 +97,14 @@ class Trainer(Worker):
 
     def _sweep(self) -> None:
         self._drivers.sweep()
+
+    def _report_lost(self) -> None:
+        for alias in {*self.store.promotions.aliases(), *self.settings.retraining}:
+            if (run := self.store.runs.last(alias)) and run.outcome == "running":
+                try:
+                    self.jobs.get(run.job_id)
+                except NotFound:
+                    self.store.runs.record(run.model_copy(update={"outcome": "failed", "error": "Redis lost the job"}))
 
     def _beat(self) -> None:
         self._clock.beat()

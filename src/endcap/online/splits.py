@@ -59,7 +59,7 @@ def variant_for(experiment: Experiment, person: str) -> Variant:
 
 def _percents(given: list[float]) -> list[float]:
     """Those that are zero share the rest evenly."""
-    rest = (100 - sum(given)) / max(1, given.count(0))
+    rest = round(100 - sum(given), 9) / max(1, given.count(0))
     percents = [percent or rest for percent in given]
     if not (all(percent >= _LEAST_PERCENT for percent in percents) and isclose(sum(percents), 100)):
         raise InvalidInput(

@@ -28,7 +28,7 @@ _ATTEMPTS = 4  # steps that begin and never end, as when a worker runs out of me
 _OUTAGES = 60  # a second apart
 _WAIT_SECONDS = 0.2
 _SECONDS = Histogram(
-    "endcap_job_step_seconds", "Time spent on steps of jobs.", ["step"], buckets=[4**n for n in range(8)]
+    "endcap_job_step_seconds", "Time spent on steps of jobs.", ["tenant", "step"], buckets=[4**n for n in range(8)]
 )
 _JOBS = Counter("endcap_jobs", "Jobs that have ended.", ["tenant", "cause", "outcome"])
 
@@ -131,7 +131,7 @@ class Worker(Service):
                 raise Cancelled
 
         run = Run(self.store, job, progress)
-        with _SECONDS.labels(step).time():
+        with _SECONDS.labels(self.settings.tenant, step).time():
             outcome = (partial(self.drive, job) if step == DRIVE else getattr(run, step))()
         log.info("finished a step", job=job.id, step=step)
         if later := steps_of(job)[steps_of(job).index(step) + 1 :]:

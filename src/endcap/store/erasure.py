@@ -53,6 +53,7 @@ def finish(store: Store, live: LiveErasure | None) -> list[str]:
 def erase_store(store: Store) -> None:
     lake = store.lake
     tombstones = lake.purge()
+    store.served.table.purge(lake.forgotten.edit)
     for version in store.versions.location.children():
         buckets.scrub(store.versions.location / version, lake.forgotten)
     lake.reject_files.scrub(tombstones)

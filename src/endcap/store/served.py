@@ -14,6 +14,7 @@ from endcap.store.location import Location
 if TYPE_CHECKING:
     import polars as pl
 
+    from endcap.store.forgotten import Forgotten
     from endcap.store.table import Table
 
 _HIT_RATES = "hit-rates.json"
@@ -56,11 +57,11 @@ class Served:
         schema = {"time": TIME, "products": pl.List(pl.String), **dict.fromkeys((*TEXTS, "batch"), pl.String())}
         return Table(self._location / "lists", pl.Schema(schema))
 
-    def add(self, lists: pl.LazyFrame) -> None:
+    def add(self, lists: pl.LazyFrame, forgotten: Forgotten) -> None:
         import polars as pl
 
         batch = pl.coalesce(pl.format("experiment {}", "experiment"), pl.col("time").dt.date().cast(pl.String))
-        self.table.append(lambda _: lists.with_columns(batch=batch))
+        self.table.append(lambda _: forgotten.screened(lists.with_columns(batch=batch)))
 
     def expire(self, before: date, experiments: Collection[str]) -> None:
         """Delete the lists of these experiments, and the others from before that day."""
