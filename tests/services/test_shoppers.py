@@ -41,7 +41,7 @@ def served_store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def deployment(served_store):
-    online = {"sample_per_second": 1_000, "hit_seconds": 1, "recent_seconds": 5}
+    online = {"sample_per_second": 1_000, "hit_seconds": 1, "recent_seconds": 8}
     with running(served_store, 1, check_seconds=0.3, online=online, retraining={"main": {"drift": 0.4}}) as deployment:
         yield deployment
 
@@ -58,7 +58,9 @@ def visit(client, tastes):
             events.append(Event(**who, product_id=product, type="click", attribution_token=listed.attribution_token))
             if random.random() < 0.5:
                 events.append(Event(**who, product_id=product))
-    client.write_events(events)
+        if number % 50 == 49:
+            client.write_events(events)
+            events.clear()
 
 
 def gauge(deployment, name, **labels):

@@ -10,12 +10,12 @@ from endcap.runtime.jobs import Jobs
 from endcap.store import live
 
 TICK = "endcap.tick"
-_LOOK_SECONDS = 60
 
 
 class Beat:
     def __init__(self, jobs: Jobs, seconds: float) -> None:
-        self._jobs, self._lease = jobs, jobs.lock("beat", 3 * seconds + 2)
+        lapse = 3 * seconds + 2  # for the locks of a trainer that is killed
+        self._jobs, self._lease, self._looking = jobs, jobs.lock("beat", lapse), jobs.lock("look", lapse)
         self._scheduler = Scheduler(jobs.celery, lazy=True)
         # Ticks that pile up behind a long step expire.
         self._scheduler.add(
@@ -29,6 +29,6 @@ class Beat:
 
     def alone(self, look: Callable[[], None]) -> None:
         """Act on a tick, unless a job is under way or another tick is being acted on."""
-        with live.reachable(), suppress(LockError), self._jobs.lock("look", _LOOK_SECONDS):
+        with live.reachable(), suppress(LockError), self._looking:
             if self._jobs.turns.first() is None:
                 look()

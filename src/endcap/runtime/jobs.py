@@ -59,6 +59,7 @@ class Jobs:
                 "visibility_timeout": settings.redelivery_seconds,
                 "unacked_restore_interval": settings.redelivery_seconds / 4,
                 "unacked_restore_throttle": 1,
+                "unacked_mutex_expire": settings.redelivery_seconds,  # a worker may be killed while it sweeps
             },
         )
 
