@@ -1,5 +1,6 @@
 """Search every byte that Endcap keeps, decompressed."""
 
+import io
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -31,4 +32,5 @@ def _opened(path):
         content = path.read_bytes()
     except FileNotFoundError:  # running services tidy up
         return b""
-    return content + repr(pq.read_table(path).to_pylist()).encode() if content.startswith(b"PAR1") else content
+    is_parquet = len(content) > 8 and content[:4] == content[-4:] == b"PAR1"
+    return content + repr(pq.read_table(io.BytesIO(content)).to_pylist()).encode() if is_parquet else content

@@ -1,5 +1,6 @@
 import gzip
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,8 +10,8 @@ from deltalake import DeltaTable
 from endcap.store import table
 from endcap.store.location import Location
 from endcap.store.store import Store
-from tests import servers
-from tests.support import endcap, events
+from tests import servers, traces
+from tests.support import endcap, events, publish
 
 pytestmark = pytest.mark.slow
 
@@ -59,3 +60,18 @@ def test_concurrent_writers_compaction_and_undo_work_on_s3(monkeypatch):
     assert len(DeltaTable("s3://shop/busy/default/lake/events").file_uris()) == 1
     assert lake.undo("import-0") == added[0] > 0
     assert lake.counts().events == 5 - added[0]
+
+
+def test_forgetting_leaves_no_object_with_the_id():
+    def traced():
+        copy, place = Location(tempfile.mkdtemp(dir=".")), Location(store.url)
+        for name in place.names():
+            copy.write(name, place.read(name))
+        return traces.in_files(copy.folder, "zoe@example.org")
+
+    store = Store("s3://shop/private")
+    store.lake.import_events(events(*({"customer_id": name, "product_id": "p"} for name in ("al", "zoe@example.org"))))
+    publish(store, model="popular")
+    assert len(traced()) == 2
+    assert endcap("forget", "--customer", "zoe@example.org", "--data", store.url, "--json").json["events"] == 1
+    assert (traced(), store.lake.counts().events) == (set(), 1)
