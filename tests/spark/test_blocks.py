@@ -116,7 +116,7 @@ def test_the_hybrid_has_the_same_sources_and_traits(whole, cut):
     np.testing.assert_allclose(ours.head.ranker.blend.weights, theirs.head.ranker.blend.weights, atol=0.05)
 
 
-@pytest.mark.parametrize(("name", "room"), [("bpr", 2**28), ("taxonomy", 2**28)])
+@pytest.mark.parametrize(("name", "room"), [("bpr", 2**28), ("taxonomy", 2**28), ("bpr", 30_000)])
 def test_bpr_is_as_good_even_if_negatives_come_in_stripes(whole, cut, monkeypatch, name, room):
     monkeypatch.setattr("endcap.models.epochs.ROOM", room)
     ours, theirs = (scored(dataset, name, {}, share=0.2).values("ndcg").mean() for dataset in (cut, whole))

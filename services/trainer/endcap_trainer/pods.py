@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from copy import deepcopy
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import yaml
 from kubernetes import client, config
 from urllib3.exceptions import HTTPError
 
-from endcap.errors import InvalidInput, NotReady, Unavailable
+from endcap.errors import InvalidInput, NotReady, Unavailable, validating
 from endcap.runtime.settings import Settings
 from endcap.spark.settings import JOB_LABEL
 from endcap.training.job import Job
@@ -39,7 +40,7 @@ class Pods:
 
     def start(self, job: Job, seconds: int) -> None:
         """The kubelet ends the driver after `seconds`, even if no trainer is left to."""
-        pod = json.loads(json.dumps(self._template))
+        pod = deepcopy(self._template)
         metadata, spec, container = pod["metadata"], pod["spec"], pod["spec"]["containers"][0]
         labels = {JOB_LABEL: job.id, _OWNER_LABEL: self._owner}
         metadata |= {"name": job.pod, "labels": metadata.get("labels", {}) | labels}
@@ -49,7 +50,11 @@ class Pods:
             "env": [*container.get("env", []), {"name": "ENDCAP_TENANT", "value": self._tenant}],
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
-        self._call(self._api.create_namespaced_pod, body=pod, harmless=409)
+        for each in (*spec["containers"], *spec.get("initContainers", [])):  # the client takes `cpu: 1` only as text
+            for bound in each.get("resources", {}).keys() & {"requests", "limits"}:
+                each["resources"][bound] = {name: str(value) for name, value in each["resources"][bound].items()}
+        with validating("spark.driver_template"):
+            self._call(self._api.create_namespaced_pod, body=pod, harmless=409)
 
     def of(self, job_id: str) -> list[Pod]:
         """Its driver and executors."""

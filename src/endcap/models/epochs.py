@@ -1,9 +1,9 @@
 """BPR's epochs over any number of blocks of customers.
 
-A block keeps its customers' vectors. For each epoch it borrows those of the products that they took, and of the
-products that it draws negatives from: all of them, or one stripe after another if all would not fit. The block that
-holds a product then merges what the borrowers made of it. Nodes are few, so every block has them all, and they are
-averaged.
+A block keeps its customers' vectors, and for each epoch borrows those of the products. If those would not fit, it
+borrows the ones that its customers took, and one stripe of the rest, which stands in for all the stripes: its
+products are that many times as likely to be negatives. The block that holds a product then merges what the borrowers
+made of it. Nodes are few, so every block has them all, and they are averaged.
 """
 
 from functools import lru_cache
@@ -52,13 +52,13 @@ def descend(chances: Blocks[Sparse], nodes: Sparse, plan: Plan, progress: Progre
 
     @lru_cache(maxsize=1)
     def borrowing(turn: int) -> tuple[Routes, Blocks[_Loan]]:
-        def lend(rows: Sparse, wanted: Array, drawn: Array) -> _Loan:
-            own = np.flatnonzero(takers[wanted]).astype(np.int32)
-            return _Loan(rows, nodes.take(wanted), own, np.isin(wanted, drawn))
+        def lend(rows: Sparse, wanted: Array) -> _Loan:
+            odds = np.where(np.bincount(rows.columns, minlength=len(wanted)), 1, stripes)
+            return _Loan(rows, nodes.take(wanted), np.flatnonzero(takers[wanted]).astype(np.int32), odds)
 
         negatives = chances.numbers().map(lambda number: taken[(number + turn) % stripes :: stripes])
         ways = Routes.of(chances.map(lambda rows, drawn: np.r_[rows.columns, drawn], negatives), edges)
-        return ways, ways.renumbered(chances).map(lend, ways.wanted, negatives).keep()
+        return ways, ways.renumbered(chances).map(lend, ways.wanted).keep()
 
     for epoch in range(plan.epochs if len(taken) else 0):
         progress("fitting", epoch / plan.epochs)
@@ -71,7 +71,11 @@ def descend(chances: Blocks[Sparse], nodes: Sparse, plan: Plan, progress: Progre
 
 
 def merged(vectors: Array, asked: list[Array], copies: list[Array]) -> Array:
-    """`vectors`, moved as the borrowers moved their `copies` of the rows that they `asked` for."""
+    """`vectors`, moved as the borrowers moved their `copies` of the rows that they `asked` for.
+
+    A row's moves d add up, but to no more than the length √Σ|d|². So a rare product, which few blocks move or which
+    they move in unrelated ways, learns at full speed, and a popular one that all pull the same way does not overshoot.
+    """
     if len(copies) == 1:
         return copies[0]
     summed, squares = np.zeros_like(vectors), np.zeros(len(vectors), np.float32)
@@ -80,7 +84,7 @@ def merged(vectors: Array, asked: list[Array], copies: list[Array]) -> Array:
         summed[rows] += move
         squares[rows] += np.einsum("ij,ij->i", move, move)
     length = np.einsum("ij,ij->i", summed, summed)
-    return np.asarray(vectors + summed * np.minimum(1, squares / (length + np.float32(1e-30)))[:, None])
+    return np.asarray(vectors + summed * np.sqrt(np.minimum(1, squares / (length + np.float32(1e-30))))[:, None])
 
 
 def _epoch(

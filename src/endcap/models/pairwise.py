@@ -64,14 +64,15 @@ class Walk:
     ) -> None:
         """Move `vectors` in place. `chances` (customers, products) says how likely each pair is to be visited.
 
-        `nodes` is (products, nodes). `taken` lists the products that take part, and `drawn` marks the negatives.
+        `nodes` is (products, nodes). `taken` lists the products that take part, and `drawn` has their odds as
+        negatives.
         """
         count, group_of = len(self.teams), np.zeros(nodes.rows, np.uint8)
         groups = np.array_split(self.random.permutation(taken), count)
         for group, (products, customers) in enumerate(zip(groups, self.teams, strict=True)):
             group_of[products] = group
             self.random.shuffle(customers)
-        pools = [products[drawn[products]] for products in groups]
+        pools = [products.repeat(drawn[products]) for products in groups]
 
         def play_round(turn: int) -> None:
             seeds = self.random.integers(2**63, size=count, dtype=np.uint64)
@@ -104,7 +105,7 @@ def _visit(
 
     A sample is a customer, a product that they took, and `plan.draws` that they did not.
     """
-    samples, size = np.empty((_CHUNK + len(group_of) + 1, 2 + plan.draws), np.uint32), 0
+    samples, size = np.empty((_CHUNK + len(pool) + 1, 2 + plan.draws), np.uint32), 0
     took, group = np.zeros(len(group_of), np.bool_), group_of[pool[0]]
     for customer in customers:
         start, stop = chances.indptr[customer], chances.indptr[customer + 1]
@@ -115,7 +116,7 @@ def _visit(
             took[product], samples[np.uint32(size), 1] = True, product
             inside += group_of[product] == group
             size += (group_of[product] == group) & (_below(state, 2**24) < likelihoods[at] * 2**24)
-        size = first if inside >= len(pool) else size  # nothing may be left to be a negative
+        size = first if inside == len(pool) else size  # nothing is left to be a negative
         for at in range(first, size):
             samples[at, 0], drawn = customer, 0
             while drawn < plan.draws:
