@@ -102,6 +102,11 @@ class Client(RouterCalls):
         requests = (ingest_pb2.WriteProductsRequest(products=batch) for batch in _batches(products))
         return sum(self._call("ingest", "WriteProducts", request, _PAUSES).changed for request in requests)
 
+    def products(self, product_ids: Iterable[str]) -> list[ingest_pb2.Product]:
+        """What the catalogue says of those that it has."""
+        requests = (ingest_pb2.GetProductsRequest(product_ids=batch) for batch in _batches(product_ids))
+        return [product for request in requests for product in self._call("ingest", "GetProducts", request).products]
+
     def forget(self, customer_ids: str | Iterable[str]) -> ingest_pb2.ForgetResponse:
         """Erase customers for good, and wait until no trace is left."""
         request = ingest_pb2.ForgetRequest(

@@ -71,5 +71,10 @@ def check_context(context: Mapping[str, str]) -> None:
 def check_id(field: str, value: str) -> None:
     if len(value) > ID_LENGTH:
         raise InvalidInput(f"{field} is longer than {ID_LENGTH} characters")
-    if re.search("[\ud800-\udfff]", value):  # how Python holds the bytes of an argument that is not UTF-8
+    if not is_text(value):
         raise InvalidInput(f"{field} is not valid text")
+
+
+def is_text(value: str) -> bool:
+    """Python holds the bytes of an argument that is not UTF-8 as lone surrogates."""
+    return not re.search("[\ud800-\udfff]", value)

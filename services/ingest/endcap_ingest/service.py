@@ -8,7 +8,9 @@ from types import MappingProxyType
 
 from prometheus_client import Counter, Gauge
 
+from endcap import limits
 from endcap.errors import NotReady, Unavailable
+from endcap.runtime import reports
 from endcap.runtime.logs import log
 from endcap.runtime.server import Loop, Service, every
 from endcap.runtime.settings import NO_REDIS, Settings
@@ -19,6 +21,7 @@ from endcap.store.stream import EventStream
 from endcap.v1 import ingest_pb2 as pb
 from endcap_ingest import messages
 from endcap_ingest.follower import Follower
+from endcap_ingest.herald import PAUSE_SECONDS, Herald
 
 _EVENTS = Counter("endcap_events", "Live events, by whether they were new.", ["tenant", "outcome"])
 _UNDRAINED = Gauge("endcap_undrained_events", "Events that only Redis holds.", ["tenant"])
@@ -31,6 +34,7 @@ class Ingest(Service):
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._store = settings, Store(settings.data, settings.tenant)
+        self._herald = Herald(settings)
         self._stream: EventStream | None = None
         self._tombstones, self._erasing = forgotten.NONE, threading.Lock()
         self._erasure = LiveErasure(self._store, settings.redis_url) if settings.redis_url else None
@@ -64,6 +68,10 @@ class Ingest(Service):
         async for request in requests:
             yield pb.StreamProductsResponse(changed=await asyncio.to_thread(self._write_products, request.products))
 
+    def GetProducts(self, request: pb.GetProductsRequest) -> pb.GetProductsResponse:
+        limits.check_count("product_ids", len(request.product_ids), 1, limits.BATCH_SIZE)
+        return pb.GetProductsResponse(products=reports.products(self._store, request.product_ids))
+
     def Forget(self, request: pb.ForgetRequest) -> pb.ForgetResponse:
         with self._erasing:
             receipt = erasure.forget(self._store, self._erasure, request.customer_ids)
@@ -73,10 +81,11 @@ class Ingest(Service):
     def loops(self, port: int) -> list[Loop]:
         tidying = [every(5 * self._settings.drain_seconds, self._store.lake.compact), every(2, self._finish_erasing)]
         tidying.append(every(3600, self._store.lake.collapse_products))
+        always = [*tidying, every(PAUSE_SECONDS, self._herald.tell)]
         if not self._stream:
-            return tidying
+            return always
         return [
-            *tidying,
+            *always,
             every(self._store.poll_seconds, self._read_tombstones),
             every(self._settings.drain_seconds, self._drain),
             every(self._store.poll_seconds, self._follower.follow),
@@ -92,14 +101,17 @@ class Ingest(Service):
             raise NotReady(f"live events are off: {NO_REDIS}")
         if self._tombstones.commit:
             batch = self._tombstones.screened(batch.lazy()).collect()
-        accepted = self._stream.append(batch)
+        if accepted := self._stream.append(batch):
+            self._herald.events(batch)
         outcomes = {"accepted": accepted, "repeated": len(events) - accepted}
         for outcome, count in outcomes.items():
             _EVENTS.labels(self._settings.tenant, outcome).inc(count)
         return outcomes
 
     def _write_products(self, products: Sequence[pb.Product]) -> int:
-        return self._store.lake.update_products(messages.products_table(products))
+        if changed := self._store.lake.update_products(messages.products_table(products)):
+            self._herald.products()
+        return changed
 
     def _read_tombstones(self) -> None:
         """Apart from writes, which must go on while the store is away."""

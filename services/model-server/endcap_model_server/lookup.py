@@ -46,7 +46,9 @@ class Lookup:
         if shapes is None:  # the old query will do, as long as new purchases are left out
             return replace(stored, histories=histories), False
         current = Customers.of(head, histories, shapes)
-        if self.redis and complete and customer_id:
+        # A newcomer's vector keeps changing, so a row that drew on one would go stale.
+        settled = histories.events["product"].max() < len(head.encoding.products) - head.newcomers
+        if self.redis and complete and customer_id and settled:
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(time_left() / 4):
                     await self.redis.replace(version, customer_id, current.row(0))
@@ -57,7 +59,7 @@ class Lookup:
         answers, complete = await self.shards.ask(
             "GetVectors", GetVectorsRequest(version=version, products=products.tobytes())
         )
-        return wire.factors(answers, head.sources) if complete else None
+        return wire.factors(answers, head.sources, products) if complete else None
 
     async def _read(self, version: str, customer_id: str, visitor_id: str) -> tuple[bytes | None, bytes | None, bool]:
         found, complete = Found(loaded=False, row=None, recent=None), True

@@ -30,7 +30,7 @@ class _Empty:
         return Customers.of(self.head, histories, await self.vectors(np.zeros(0, np.int32)))
 
     async def vectors(self, products: Array) -> Shapes:
-        return wire.factors([], self.head.sources)
+        return wire.factors([], self.head.sources, products)
 
     async def search(self, search: Search) -> list[Candidates]:
         return [Candidates.none(search.queries)]
@@ -42,3 +42,4 @@ def rehearse(head: Head) -> None:
     for kind in KINDS:
         ask = placing.Ask(Placement(kind=kind, max_per_brand=1), 1)
         at_once(placing.page(version, at_once(placing.plan(version, customer, ask)), ask))
+    head.launches.chosen(np.zeros((1, 0)), customer.histories, ask.eligible(customer))

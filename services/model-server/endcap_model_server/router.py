@@ -12,7 +12,8 @@ from prometheus_client import Counter, Histogram
 
 from endcap import limits
 from endcap.errors import EndcapError, NotFound, NotReady, Unavailable
-from endcap.ranking.model import Head
+from endcap.freshness.refreshing import Live
+from endcap.ranking.model import Head, Model
 from endcap.ranking.placing import Level
 from endcap.runtime import channels, experimenting
 from endcap.runtime.answers import Answers
@@ -106,10 +107,12 @@ class Router(Node[Head]):
     def part(self) -> parameters_pb2.DownloadRequest:
         return parameters_pb2.DownloadRequest(head=True)
 
-    def open(self, version: str, folder: Path) -> Head:
-        head = layout.read_head(folder)
-        rehearsal.rehearse(head)
-        return head
+    def open(self, folder: Path) -> Live:
+        return Live.of(Model(layout.read_head(folder), {}))
+
+    def prepare(self, model: Model) -> Head:
+        rehearsal.rehearse(model.head)
+        return model.head
 
     def follow(self, plan: parameters_pb2.HeartbeatResponse) -> None:
         if not self.plan or plan.experiments != self.plan.experiments:

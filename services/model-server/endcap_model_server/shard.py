@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from endcap import limits
+from endcap.compute import growing
 from endcap.compute.sparse import Sparse
 from endcap.errors import NotFound
+from endcap.freshness.refreshing import Live
 from endcap.ranking import path
 from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.customers import Customers
 from endcap.ranking.eligible import Eligible
-from endcap.ranking.model import Shapes
+from endcap.ranking.model import Model, Shapes
 from endcap.ranking.version import Search
 from endcap.runtime import channels
 from endcap.runtime.server import Loop
@@ -81,13 +83,16 @@ class Shard(Node[Slice]):
     def part(self) -> parameters_pb2.DownloadRequest:
         return parameters_pb2.DownloadRequest(slice=parameters_pb2.Slice(index=self._index, count=self._count))
 
-    def open(self, version: str, folder: Path) -> Slice:
-        head = layout.read_head(folder)
-        held = Slice(layout.read_shapes(folder), head.catalogue, len(head.encoding.products) // self._count)
-        nobody = Search(
-            Customers.from_rows(head, [None]).queries, Eligible(head.catalogue, Sparse.empty(1)), 1, head.depth or 1
-        )
-        held.search(wire.search_request(version, nobody))
+    def open(self, folder: Path) -> Live:
+        growing.summed(Sparse.empty(0), Sparse.empty(0))  # which loads its kernel
+        head = replace(layout.read_head(folder), ranker=None)
+        return Live.of(Model(head, layout.read_shapes(folder)), self._index, self._count)
+
+    def prepare(self, model: Model) -> Slice:
+        head = model.head
+        held = Slice(model.shapes, head.catalogue, len(head.encoding.products) // self._count)
+        nobody = Search(Customers.from_rows(head, [None]).queries, Eligible(head.catalogue, Sparse.empty(1)), 1, 1)
+        held.search(wire.search_request("", nobody))
         return held
 
     async def _search(self, request: pb.SearchRequest) -> pb.SearchResponse:

@@ -87,14 +87,15 @@ def vectors_response(request: pb.GetVectorsRequest, shapes: Shapes) -> pb.GetVec
     return response
 
 
-def factors(responses: Sequence[pb.GetVectorsResponse], sources: Mapping[str, Source]) -> Shapes:
-    """The slices' vectors put together."""
+def factors(responses: Sequence[pb.GetVectorsResponse], sources: Mapping[str, Source], wanted: Array) -> Shapes:
+    """The slices' vectors put together. A new product that its shard has not heard of yet has zeros."""
     products = np.frombuffer(b"".join(response.products for response in responses), np.int32)
-    order, shapes = np.argsort(products), {}
+    places, shapes = np.searchsorted(wanted, products), {}
     for name, source in sources.items():
         if source.fold_in:
             vectors = np.frombuffer(b"".join(response.vectors[name] for response in responses), np.float32)
-            shapes[name] = Factors(products[order], vectors.reshape(-1, source.width)[order])
+            shapes[name] = Factors(wanted, np.zeros((len(wanted), source.width), np.float32))
+            shapes[name].vectors[places] = vectors.reshape(-1, source.width)
     return shapes
 
 

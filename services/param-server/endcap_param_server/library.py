@@ -10,6 +10,7 @@ from endcap import limits
 from endcap.errors import Corrupt, NotFound
 from endcap.runtime.logs import log
 from endcap.store import buckets, layout
+from endcap.store.feed import Feed
 from endcap.store.published import Published
 from endcap.store.store import Store
 from endcap.store.versions import MANIFEST
@@ -52,9 +53,12 @@ class Library:
 
     def slice(self, version: str, index: int, count: int) -> Files:
         limits.check_slice(index, count)
-        model = self._opened(version).model
+        model = self._opened(version).trained
         yield from self.head(version)
         yield from layout.shape_files(model.slice(model.head.encoding.products.shard(index, count))).items()
+
+    def feed(self, version: str) -> Feed:
+        return self._opened(version).feed(recording=True)
 
     def buckets(self, version: str) -> Iterator[dict[str, bytes]]:
         """Up to date, since a rollback may return to a version older than any customer's recent events."""

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 
+import polars as pl
 from prometheus_client import Gauge
 
 from endcap import defaults, limits
+from endcap.data import events
 from endcap.errors import InvalidInput, Unavailable
 from endcap.runtime import experimenting, overview, reports, transfer
 from endcap.runtime.server import Loop, Service, every
@@ -17,6 +19,7 @@ from endcap.store.store import Store
 from endcap.v1 import parameters_pb2 as pb
 from endcap.v1.experiment_pb2 import Experiment
 from endcap.v1.model_pb2 import Status
+from endcap_param_server.feeds import Feeds
 from endcap_param_server.fleet import Fleet
 from endcap_param_server.library import Library
 from endcap_param_server.served_log import ServedLog
@@ -35,6 +38,7 @@ class ParameterServer(Service):
         self._loader = Loader(self._redis, live.Keys(settings.tenant)) if self._redis else None
         self._served = ServedLog(self._store)
         self._experiments: list[Experiment] = []
+        self._feeds = Feeds(settings, self._store, self._library.feed)
         self._read_store = asyncio.Event()
 
     def ListVersions(self, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
@@ -78,11 +82,23 @@ class ParameterServer(Service):
             raise Unavailable("the parameter server cannot read the store: see its log")
         plan = self._fleet.hear(request)
         plan.experiments.extend(self._experiments)
+        plan.revisions.update(self._feeds.revisions())
         return plan
 
     def LogServed(self, request: pb.LogServedRequest) -> pb.LogServedResponse:
         self._served.add(request.lists)
         return pb.LogServedResponse()
+
+    def GetChanges(self, request: pb.GetChangesRequest) -> Iterator[pb.GetChangesResponse]:
+        content = self._feeds.changes(request.version, request.revision).packed()
+        for start in range(0, len(content), transfer.CHUNK_BYTES):
+            yield pb.GetChangesResponse(data=content[start : start + transfer.CHUNK_BYTES])
+
+    async def Notify(self, request: pb.NotifyRequest) -> pb.NotifyResponse:
+        self._feeds.notify(
+            await asyncio.to_thread(_events, request.events) if request.events else None, request.products
+        )
+        return pb.NotifyResponse()
 
     def GetCustomer(self, request: pb.GetCustomerRequest) -> pb.GetCustomerResponse:
         limits.check_id("customer_id", request.customer_id)
@@ -94,6 +110,7 @@ class ParameterServer(Service):
             every(5, self._tidy),
             every(self._settings.drain_seconds, self._served.write),
             every(overview.note_seconds(self._store), self._note),
+            *self._feeds.loops(),
         ]
 
     async def finish(self) -> None:
@@ -134,7 +151,15 @@ class ParameterServer(Service):
         if self._fleet.settling():
             return
         self._library.keep_only(wanted := self._fleet.wanted())
+        self._feeds.keep_only(wanted)
         await asyncio.to_thread(self._store.spare, wanted)
         await asyncio.to_thread(self._store.prune, self._settings.keep_versions)
         if self._loader:
             await asyncio.to_thread(self._loader.keep_only, wanted)
+
+
+def _events(content: bytes) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(content, schema=events.SCHEMA).drop_nulls(["key", "product_id", "type", "quantity"])
+    except pl.exceptions.PolarsError:
+        raise InvalidInput("events must be Parquet with the columns of the lake") from None

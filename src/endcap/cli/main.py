@@ -14,6 +14,7 @@ from endcap.cli import (
     keys,
     models,
     output,
+    products,
     recommending,
     serving,
     spark,
@@ -52,6 +53,7 @@ app.command()(recommending.recommend)
 app.command()(recommending.score)
 app.command()(tracking.track)
 app.command("forget")(forgetting.command)
+app.add_typer(products.app, name="products")
 app.add_typer(models.app, name="models")
 app.add_typer(experiments.app, name="experiments")
 app.add_typer(keys.app, name="keys")

@@ -21,6 +21,12 @@ class Encoding:
 
     def histories(self, count: int, owners: Array, activity: Array) -> Histories:
         """`ACTIVITY` records, and the row that each belongs to. Those of unknown products are left out."""
+        events = self.records(activity)
+        known = events["product"] >= 0
+        return Histories.grouped(count, owners[known], events if known.all() else events.compress(known))
+
+    def records(self, activity: Array) -> Array:
+        """`ACTIVITY` records as `HISTORY` records. An unknown product is -1."""
         events = np.zeros(len(activity), HISTORY)
         for name in ("key", "time", "milliseconds", "line", "imported"):
             events[name] = activity[name]
@@ -32,5 +38,4 @@ class Encoding:
             events["weight"][kinds == hash_of(name)] = weight
         gained = (kinds == hash_of(PURCHASE)) | (not self.has_purchases)
         events["quantity"] = np.where(kinds == hash_of(RETURN), -1, gained) * activity["quantity"]
-        known = events["product"] >= 0
-        return Histories.grouped(count, owners[known], events if known.all() else events.compress(known))
+        return events

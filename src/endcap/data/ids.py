@@ -43,7 +43,7 @@ def at(texts: pl.Series, indexes: Array) -> list[str]:
 
 @dataclass(frozen=True)
 class Ids:
-    """Distinct ids in sorted order, so that a tie broken by index is broken by id."""
+    """Distinct ids. `of` sorts them, so that a tie broken by index is broken by id."""
 
     names: pl.Series
 

@@ -67,7 +67,7 @@ class Content(Neighbourhood):
         count, vectors = len(dataset.products), self._vectors(dataset)
         boosts = self.boosts(dataset) * (1 + best_sellers(dataset).overall) ** self.popularity
         progress("fitting", 0.5)
-        postings = _strongest(vectors.transposed(int(vectors.columns.max()) + 1), boosts, self.products_per_term)
+        postings = strongest(vectors.transposed(int(vectors.columns.max()) + 1), boosts, self.products_per_term)
         measure = Measure(np.ones(count), boosts, np.zeros(count), np.zeros(count))
         edges, k = routes.balanced_edges(vectors.lengths, len(dataset.blocks)), self.neighbours
         runs = dataset.blocks.spread((vectors.part(start, stop), start) for start, stop in pairwise(edges.tolist()))
@@ -95,7 +95,7 @@ class Content(Neighbourhood):
         return matrix.having(weights / np.sqrt(np.bincount(rows, weights**2))[rows])
 
 
-def _strongest(postings: Sparse, boosts: Array, limit: int) -> Sparse:
+def strongest(postings: Sparse, boosts: Array, limit: int) -> Sparse:
     """Without this, the work would grow as products²."""
     keep, strengths = np.ones(len(postings.values), bool), postings.values * boosts[postings.columns]
     for term in np.flatnonzero(postings.lengths > limit):

@@ -37,7 +37,8 @@ def table(version: Local, ids: pl.Series, customers: Customers, placement: Place
     """Each customer's list, as `Lists.table` has it. Those of the plain `for-you` are made in one batch."""
     if placement.kind in ANCHORED:
         raise InvalidInput(f"{placement.kind} goes by the current products, and not by the customer")
-    if placement.kind == PLAIN.kind and placement.excludes_owned and not (placement.filter or placement.has_rules):
+    plain = placement.kind == PLAIN.kind and placement.excludes_owned and placement.explore
+    if plain and not (placement.filter or placement.has_rules):
         return path.recommend(version.model, customers, n).table(ids, version.head)
     ask, names, rows = placing.Ask(placement, n), version.head.encoding.products.names, []
     for row, customer_id in enumerate(ids):

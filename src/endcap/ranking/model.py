@@ -1,9 +1,9 @@
 """A trained model, and its two halves: the head, which a router holds, and the shapes, which shards split."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -14,6 +14,7 @@ from endcap.ranking import mixes
 from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.factors import Factors
 from endcap.ranking.fold_in import FoldIn
+from endcap.ranking.launches import Launches
 from endcap.ranking.learning import Learning, Trend
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
@@ -22,6 +23,7 @@ from endcap.ranking.readers import ByCluster, ByHistory, Reader
 from endcap.ranking.rhythm import Rhythm
 from endcap.ranking.shape import Shape
 
+Kind = TypeVar("Kind", bound=Learning)
 SHAPES: dict[str, type[Shape]] = {shape.kind: shape for shape in (Factors, Neighbours, Priors)}
 Shapes = Mapping[str, Shape]
 """Each source's shape by name, whole or one shard's part."""
@@ -71,6 +73,9 @@ class Head:
     """Orders what the sources propose for a customer with a history. They fill only what it leaves."""
     trend: Trend | None = None
     """How `trending` follows later events."""
+    newcomers: int = 0
+    """How many of the products came after the training. They have the last indexes."""
+    launches: Launches = field(default_factory=Launches.none)
 
     @classmethod
     def bare(
@@ -102,7 +107,15 @@ class Head:
 
     @property
     def learns_from_context(self) -> bool:
-        return any(isinstance(source.reader, ByCluster) for source in self.sources.values())
+        return self.clusters is not None
+
+    @property
+    def clusters(self) -> ByCluster | None:
+        return next((each.reader for each in self.sources.values() if isinstance(each.reader, ByCluster)), None)
+
+    def learning(self, kind: type[Kind]) -> dict[str, Kind]:
+        """The sources that go on learning in this way."""
+        return {name: each.learning for name, each in self.sources.items() if isinstance(each.learning, kind)}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from endcap.compute import Array, top
 from endcap.compute.kernels import blocks
 from endcap.compute.sparse import Sparse
 from endcap.data.ids import at
+from endcap.ranking import launches
 from endcap.ranking.customers import Customers
 from endcap.ranking.eligible import Eligible
 from endcap.ranking.model import Head, Model, Shapes, Source
@@ -55,7 +56,7 @@ class Lists:
     products: Array
     scores: Array
     sources: Array
-    """Which of the head's sources gives each product its reason. One past them stands for best sellers."""
+    """Which of the head's sources gives each product its reason. After them come best sellers and launches."""
     causes: Array
     """The product of the customer's that leads to each, or -1."""
     strangers: Array
@@ -64,7 +65,7 @@ class Lists:
     def reasons(self, head: Head) -> list[str]:
         """For each listed product, row by row."""
         listed = self.products >= 0
-        sources = [*head.sources.values(), Source(reason=BEST_SELLER)]
+        sources = [*head.sources.values(), Source(reason=BEST_SELLER), Source(reason=launches.REASON)]
         chosen = [sources[index] for index in self.sources[listed].tolist()]
         if not head.ranker:
             return [source.reason for source in chosen]
@@ -90,7 +91,8 @@ def recommend(model: Model, customers: Customers, n: int) -> Lists:
         parts = (vars(recommend(model, batch, n)).values() for batch in batches)
         return Lists(*map(np.concatenate, zip(*parts, strict=True)))
     eligible = Eligible(head.catalogue, customers.histories.owned)
-    return rank(head, customers, [search(model.shapes, customers.queries, eligible, n, head.depth)], n, eligible)
+    lists = rank(head, customers, [search(model.shapes, customers.queries, eligible, n, head.depth)], n, eligible)
+    return with_launches(lists, customers, eligible, n)
 
 
 def search(
@@ -127,6 +129,29 @@ def rank(head: Head, customers: Customers, slices: Sequence[Candidates], n: int,
         _fill(picks, sources, top.best(popular, n), len(head.sources))
     scores = np.minimum.accumulate(top.scores(picks), axis=1) if head.ranker else top.scores(picks)
     return Lists(top.products(picks), scores, sources, causes, strangers)
+
+
+def with_launches(lists: Lists, customers: Customers, eligible: Eligible, n: int) -> Lists:
+    """The last step, for lists of which `n` will be shown. A new product takes a place and its score."""
+    head, place = customers.head, min(n, launches.PLACE) - 1
+    if n < launches.SHORTEST or not len(head.launches.products):
+        return lists
+    chosen = head.launches.chosen(lists.products[:, : place + 1], customers.histories, eligible)
+    rows = np.flatnonzero(chosen >= 0)
+    # What follows moves down, as far as where the product stood before.
+    stood = lists.products[rows] == chosen[rows, None]
+    stood[:, -1] = True
+    places = np.arange(stood.shape[1])
+    origins = places - ((places > place) & (places <= stood.argmax(axis=1)[:, None]))
+
+    def inserted(table: Array, value: Array | int) -> Array:
+        table = table.copy()
+        table[rows] = np.take_along_axis(table[rows], origins, axis=1)
+        table[rows, place] = value
+        return table
+
+    products, sources = inserted(lists.products, chosen[rows]), inserted(lists.sources, len(head.sources) + 1)
+    return replace(lists, products=products, sources=sources, causes=inserted(lists.causes, -1))
 
 
 def _fill(picks: Array, sources: Array, offered: Array, source: int) -> None:

@@ -24,6 +24,7 @@ class Placement(Strict):
     kind: Kind = defaults.PLACEMENT
     alias: str = Field(defaults.ALIAS, pattern=limits.NAME)
     exclude_owned: bool | None = None
+    explore: bool = True
     filter: Filter | None = None
     boost: tuple[Boost, ...] = ()
     bury: tuple[Filter, ...] = ()

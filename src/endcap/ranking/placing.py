@@ -11,7 +11,7 @@ import numpy as np
 from endcap.compute import Array
 from endcap.compute.sparse import Sparse
 from endcap.data.histories import HISTORY, Histories
-from endcap.ranking import mixes, path
+from endcap.ranking import launches, mixes, path
 from endcap.ranking.customers import Customers
 from endcap.ranking.eligible import Eligible
 from endcap.ranking.filters import Filter
@@ -127,9 +127,11 @@ async def page(version: Version, plan: Plan, ask: Ask) -> Page:
         if not (found := await version.search(Search(customer.queries, eligible, n, head.depth))):
             return await page(version, plan.stepped_down(), ask)
     lists = path.rank(head, customer, found, n, eligible)
+    if ask.placement.kind == "for-you" and ask.placement.explore and not (plan.own or ask.offset):
+        lists = path.with_launches(lists, customer, eligible, ask.n)
     listed = lists.products[0] >= 0
     products, scores, reasons = lists.products[0, listed], lists.scores[0, listed].tolist(), lists.reasons(head)
-    generic = not plan.own and (bool(lists.strangers[0]) or set(reasons) == {path.BEST_SELLER})
+    generic = not plan.own and (bool(lists.strangers[0]) or set(reasons) - {launches.REASON} == {path.BEST_SELLER})
     fallback = generic or plan.level == Level.TRENDING
     if not ask.placement.has_rules:
         return Page(products.tolist(), scores, reasons, plan.level, fallback)

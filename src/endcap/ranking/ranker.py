@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, get_type_hints
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from endcap.compute import Array, top
+from endcap.compute import Array, packing, top
 from endcap.compute.kernels import kernel
 from endcap.data.histories import Histories
 from endcap.ranking import features, mixes
@@ -35,10 +35,10 @@ class Ranker:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], labels: pl.DataFrame) -> Self:
-        return cls(labels=labels, **{name: _joined(name, kind, arrays) for name, kind in _STORED.items()})
+        return cls(labels=labels, **{name: packing.joined(name, kind, arrays) for name, kind in _STORED.items()})
 
     def arrays(self) -> dict[str, Array]:
-        return {key: array for name in _STORED for key, array in _parted(name, getattr(self, name)).items()}
+        return {key: array for name in _STORED for key, array in packing.parted(name, getattr(self, name)).items()}
 
     def scores(self, histories: Histories, pool: Pool) -> Array:
         if self.mix:
@@ -60,17 +60,3 @@ def best(indptr: Array, products: Array, values: Array, n: int) -> tuple[Array, 
             entry = indptr[row] + order[place]
             picks[row, place], entries[row, place] = top.pack(values[entry], products[entry]), entry
     return picks, entries
-
-
-def _parted(name: str, value: Any) -> dict[str, Array]:
-    """Nested named tuples as arrays, under names such as `blend-forest-leaves`."""
-    if not isinstance(value, tuple):
-        return {name: np.asarray(value)}
-    parts = (_parted(f"{name}-{field}", getattr(value, field)) for field in get_type_hints(type(value)))
-    return {key: array for part in parts for key, array in part.items()}
-
-
-def _joined(name: str, kind: Any, arrays: Mapping[str, Array]) -> Any:
-    if name in arrays:
-        return arrays[name] if arrays[name].ndim else arrays[name].item()
-    return kind(*(_joined(f"{name}-{field}", inner, arrays) for field, inner in get_type_hints(kind).items()))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from google.protobuf.json_format import ParseDict
 
 from endcap import defaults
@@ -10,6 +12,7 @@ from endcap.store.manifest import Manifest
 from endcap.store.runs import Report
 from endcap.store.store import Store
 from endcap.v1 import model_pb2
+from endcap.v1.ingest_pb2 import Product, Tags
 
 
 def evaluation(result: Evaluation) -> model_pb2.Evaluation:
@@ -23,6 +26,12 @@ def version(store: Store, manifest: Manifest) -> model_pb2.ModelVersion:
         "aliases": [alias for alias, current in store.promotions.current().items() if current == manifest.version],
     }
     return ParseDict(fields, model_pb2.ModelVersion(), ignore_unknown_fields=True)
+
+
+def products(store: Store, product_ids: Collection[str]) -> list[Product]:
+    """Those that the catalogue has."""
+    rows = store.lake.named_products(product_ids).collect().to_dicts()
+    return [Product(tags=Tags(values=row.pop("tags")), **row) for row in rows]
 
 
 def versions(store: Store) -> list[model_pb2.ModelVersion]:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -149,8 +149,10 @@ class Lake:
         if after:
             log = log.join(log.filter(pl.col("commit") > after), on="product_id", how="semi")
         firsts = log.group_by("product_id").agg(first_commit=pl.min("commit"), first_written=pl.min("written"))
-        rows = _catalogue(log).with_columns(pl.col("hidden") | pl.col("unpublished"))
-        return rows.select(*products.SCHEMA).join(firsts, on="product_id", maintain_order="left")
+        return _as_served(log).join(firsts, on="product_id", maintain_order="left")
+
+    def named_products(self, product_ids: Collection[str]) -> pl.LazyFrame:
+        return _as_served(self._products.rows().filter(pl.col("product_id").is_in(list(product_ids))))
 
     def rewritten(self, since: Snapshot) -> bool:
         """Whether any rows have been removed since then."""
@@ -209,6 +211,10 @@ def _among(rows: pl.LazyFrame, keys: Array) -> Array:
             wanted = keys[part]
             found[part] = stored.take(np.searchsorted(stored, wanted), mode="clip") == wanted
     return found
+
+
+def _as_served(log: pl.LazyFrame) -> pl.LazyFrame:
+    return _catalogue(log).with_columns(pl.col("hidden") | pl.col("unpublished")).select(*products.SCHEMA)
 
 
 def _catalogue(log: pl.LazyFrame) -> pl.LazyFrame:

@@ -8,15 +8,16 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from endcap.compute import Array, packing
 from endcap.data.encoding import Encoding
 from endcap.data.ids import Ids
+from endcap.freshness.basis import Basis
 from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.learning import Trend
 from endcap.ranking.model import SHAPES, Head, Shapes, Source
 from endcap.ranking.priors import Priors
 from endcap.ranking.ranker import Ranker
 from endcap.ranking.rhythm import Rhythm
-from endcap.ranking.shape import Shape
 
 Files = dict[str, bytes]
 HEAD = "head/"
@@ -36,13 +37,16 @@ def head_files(head: Head) -> Files:
     )
     files = {
         "head/head.json": description.model_dump_json(indent=2).encode(),
-        "head/products.parquet": _parquet(encoding.products.names.to_frame("product_id")),
-        **_array_files("head/best-sellers", head.best_sellers),
-        **_array_files("head/trending", head.trending),
-        **_array_files("head/rhythm", head.rhythm),
+        "head/products.parquet": parquet(encoding.products.names.to_frame("product_id")),
+        **_array_files("head/best-sellers", head.best_sellers.arrays()),
+        **_array_files("head/trending", head.trending.arrays()),
+        **_array_files("head/rhythm", head.rhythm.arrays()),
     }
     if head.ranker:
-        files |= {"head/labels.parquet": _parquet(head.ranker.labels), **_array_files("head/ranker", head.ranker)}
+        files |= {
+            "head/labels.parquet": parquet(head.ranker.labels),
+            **_array_files("head/ranker", head.ranker.arrays()),
+        }
     return files
 
 
@@ -62,7 +66,7 @@ def read_head(folder: Path) -> Head:
 
 
 def shape_files(shapes: Shapes) -> Files:
-    parts = (_array_files(f"shapes/{name}/{shape.kind}", shape) for name, shape in shapes.items())
+    parts = (_array_files(f"shapes/{name}/{shape.kind}", shape.arrays()) for name, shape in shapes.items())
     return {name: content for part in parts for name, content in part.items()}
 
 
@@ -70,15 +74,24 @@ def read_shapes(folder: Path) -> Shapes:
     return {path.parent.name: SHAPES[path.name].from_arrays(_arrays(path)) for path in folder.glob("shapes/*/*")}
 
 
-def _parquet(table: pl.DataFrame) -> bytes:
+def basis_files(basis: Basis) -> Files:
+    return _array_files("basis", packing.parted("basis", basis))
+
+
+def read_basis(folder: Path) -> Basis:
+    basis: Basis = packing.joined("basis", Basis, _arrays(folder / "basis"))
+    return basis
+
+
+def parquet(table: pl.DataFrame) -> bytes:
     content = io.BytesIO()
     table.rechunk().write_parquet(content)
     return content.getvalue()
 
 
-def _array_files(folder: str, part: Shape | Ranker | Rhythm) -> Files:
+def _array_files(folder: str, arrays: Mapping[str, Array]) -> Files:
     files = {}
-    for name, array in part.arrays().items():
+    for name, array in arrays.items():
         content = io.BytesIO()
         np.save(content, array, allow_pickle=False)
         files[f"{folder}/{name}.npy"] = content.getvalue()

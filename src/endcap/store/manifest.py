@@ -34,6 +34,8 @@ class Manifest(BaseModel, frozen=True):
     model: str
     settings: dict[str, Any]
     snapshot: Snapshot
+    launched: int
+    """The catalogue's commit when the first model was trained. Products that entered after it count as new."""
     events: int
     customers: int
     products: int

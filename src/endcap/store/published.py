@@ -11,11 +11,14 @@ import polars as pl
 from endcap import limits
 from endcap.data import activity, visitors
 from endcap.data.ids import Ids
+from endcap.freshness.basis import Basis
+from endcap.freshness.refreshing import Live
 from endcap.ranking import local
 from endcap.ranking.customers import Customers
 from endcap.ranking.model import Model
 from endcap.ranking.placements import PLAIN, Placement
 from endcap.store import buckets, layout
+from endcap.store.feed import Feed
 from endcap.store.manifest import Manifest
 from endcap.store.store import Store
 
@@ -26,6 +29,25 @@ class Published:
 
     @cached_property
     def model(self) -> Model:
+        """As it is now, with all that the lake has gained since the training."""
+        (feed := self.feed()).learn()
+        return Live.of(self.trained).refreshed(feed.changes()).model
+
+    @property
+    def trained(self) -> Model:
+        return self._files[0]
+
+    def feed(self, *, recording: bool = False) -> Feed:
+        def customers(number: int) -> tuple[Ids, Customers]:
+            rows = self.bucket(number)
+            return Ids(pl.Series(list(rows), dtype=pl.String)), Customers.from_rows(
+                self.trained.head, list(rows.values())
+            )
+
+        return Feed(self._store, self.manifest, *self._files, customers, recording=recording)
+
+    @cached_property
+    def _files(self) -> tuple[Model, Basis]:
         """Checked and memory-mapped. From S3 it goes through files that are deleted while still mapped."""
         here = (self._store.versions.location / self.manifest.version).folder
         with tempfile.TemporaryDirectory() as scratch:
@@ -35,7 +57,7 @@ class Published:
                 if not here:
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / name).write_bytes(content)
-            return Model(layout.read_head(folder), layout.read_shapes(folder))
+            return Model(layout.read_head(folder), layout.read_shapes(folder)), layout.read_basis(folder)
 
     def bucket(self, number: int) -> dict[str, bytes]:
         """The rows of one bucket, by customer."""
@@ -44,12 +66,12 @@ class Published:
         return buckets.read(content, label, self._store.lake.forgotten.tombstones())
 
     def current_buckets(self) -> Iterator[dict[str, bytes]]:
-        """Every bucket, with the events that came after the training folded in."""
+        """Every bucket, with the events that came after the training folded in, but for those of newcomers."""
         news = self._news()
         by_bucket = news.with_columns(bucket=buckets.of(news["customer_id"], self.manifest.buckets))
         parts = by_bucket.partition_by("bucket", as_dict=True)
         for number in range(self.manifest.buckets):
-            self._catch_up(rows := self.bucket(number), parts.get((number,), news.clear()))
+            _catch_up(self.trained, rows := self.bucket(number), parts.get((number,), news.clear()))
             yield rows
 
     def customers(
@@ -73,7 +95,7 @@ class Published:
             rows, members = self.bucket(number), named.filter(places == number)
             everyone = pl.Series(list(rows) if customer_ids is None else [], dtype=pl.String)
             ids = Ids.of(members, everyone)
-            self._catch_up(rows, newer_events.filter(pl.col("customer_id").is_in(members.implode())))
+            _catch_up(self.model, rows, newer_events.filter(pl.col("customer_id").is_in(members.implode())))
             yield ids.names, Customers.from_rows(self.model.head, [rows.get(name) for name in ids.names])
 
     def recommendations(
@@ -95,14 +117,15 @@ class Published:
     def _news(self) -> pl.DataFrame:
         return _activity(self._store.lake.news(after=self.manifest.snapshot.events))
 
-    def _catch_up(self, rows: dict[str, bytes], events: pl.DataFrame) -> None:
-        if events.is_empty():
-            return
-        head, ids = self.model.head, Ids.of(events["customer_id"])
-        later = head.encoding.histories(len(ids), ids.find(events["customer_id"]), activity.records(events))
-        known = Customers.from_rows(head, [rows.get(name) for name in ids.names])
-        current = Customers.of(head, known.histories.joined(later).newest(limits.HISTORY_LENGTH), self.model.shapes)
-        rows.update((name, current.row(index)) for index, name in enumerate(ids.names))
+
+def _catch_up(model: Model, rows: dict[str, bytes], events: pl.DataFrame) -> None:
+    if events.is_empty():
+        return
+    head, ids = model.head, Ids.of(events["customer_id"])
+    later = head.encoding.histories(len(ids), ids.find(events["customer_id"]), activity.records(events))
+    known = Customers.from_rows(head, [rows.get(name) for name in ids.names])
+    current = Customers.of(head, known.histories.joined(later).newest(limits.HISTORY_LENGTH), model.shapes)
+    rows.update((name, current.row(index)) for index, name in enumerate(ids.names))
 
 
 def _activity(events: pl.LazyFrame) -> pl.DataFrame:

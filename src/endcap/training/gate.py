@@ -39,7 +39,7 @@ def finite(model: Model) -> bool:
 
 
 def _faults(new: Published, live: Published | None) -> Iterator[str]:
-    if not finite(new.model):
+    if not finite(new.trained):
         yield "its parameters are not finite"
     if live:
         yield from _missing(new.manifest, live.manifest)
@@ -64,8 +64,8 @@ def _coverage(version: Published) -> int:
     """How many different products are in the lists of some of its customers."""
     if not (rows := list(islice(version.bucket(0).values(), _LISTS))):
         return 0
-    customers = Customers.from_rows(version.model.head, rows)
-    listed = path.recommend(version.model, customers, defaults.LIST_LENGTH).products
+    customers = Customers.from_rows(version.trained.head, rows)
+    listed = path.recommend(version.trained, customers, defaults.LIST_LENGTH).products
     return len(np.unique(listed[listed >= 0]))
 
 

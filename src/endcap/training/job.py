@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from endcap import limits, models
 from endcap.errors import EndcapError, InvalidInput, NotReady
 from endcap.evaluation.results import Evaluation, Rival
+from endcap.freshness.basis import Basis
 from endcap.progress import Progress, silent
 from endcap.store import buckets, layout
 from endcap.store.manifest import Manifest, Snapshot, Tuning, Verdict
@@ -132,6 +133,7 @@ class Run:
             model=self._job.recipe.model,
             settings=settings,
             snapshot=self._job.snapshot,
+            launched=min([self._job.snapshot.products, *(each.launched for each in self._store.versions.all())]),
             events=events,
             customers=dataset.customer_count,
             products=len(dataset.products),
@@ -145,6 +147,7 @@ class Run:
         if forgotten.pending() or forgotten.erased().events > self._job.snapshot.events:
             buckets.scrub(self._store.versions.location / self._job.id, forgotten)  # they were read before the erasure
         files = layout.head_files(model.head) | layout.shape_files(model.shapes)
+        files |= layout.basis_files(Basis.of(model.head, dataset))
         return self._store.versions.write(manifest, files)
 
     def judge(self) -> Verdict:

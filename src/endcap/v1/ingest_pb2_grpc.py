@@ -61,6 +61,11 @@ class IngestServiceStub(object):
                 request_serializer=endcap_dot_v1_dot_ingest__pb2.ForgetRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_ingest__pb2.ForgetResponse.FromString,
                 _registered_method=True)
+        self.GetProducts = channel.unary_unary(
+                '/endcap.v1.IngestService/GetProducts',
+                request_serializer=endcap_dot_v1_dot_ingest__pb2.GetProductsRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_ingest__pb2.GetProductsResponse.FromString,
+                _registered_method=True)
 
 
 class IngestServiceServicer(object):
@@ -104,6 +109,13 @@ class IngestServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetProducts(self, request, context):
+        """What the catalogue says of some products now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_IngestServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -131,6 +143,11 @@ def add_IngestServiceServicer_to_server(servicer, server):
                     servicer.Forget,
                     request_deserializer=endcap_dot_v1_dot_ingest__pb2.ForgetRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_ingest__pb2.ForgetResponse.SerializeToString,
+            ),
+            'GetProducts': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetProducts,
+                    request_deserializer=endcap_dot_v1_dot_ingest__pb2.GetProductsRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_ingest__pb2.GetProductsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -270,6 +287,33 @@ class IngestService(object):
             '/endcap.v1.IngestService/Forget',
             endcap_dot_v1_dot_ingest__pb2.ForgetRequest.SerializeToString,
             endcap_dot_v1_dot_ingest__pb2.ForgetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetProducts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.IngestService/GetProducts',
+            endcap_dot_v1_dot_ingest__pb2.GetProductsRequest.SerializeToString,
+            endcap_dot_v1_dot_ingest__pb2.GetProductsResponse.FromString,
             options,
             channel_credentials,
             insecure,

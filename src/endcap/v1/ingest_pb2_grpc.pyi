@@ -47,6 +47,8 @@ class IngestServiceStub:
     """Erases customers and their visitor ids for good, and answers once no trace is left. That reads the whole store, so
     allow up to an hour. After an error, ask again.
     """
+    GetProducts: _grpc.UnaryUnaryMultiCallable[_ingest_pb2.GetProductsRequest, _ingest_pb2.GetProductsResponse]
+    """What the catalogue says of some products now."""
 
 @_typing.type_check_only
 class IngestServiceAsyncStub(IngestServiceStub):
@@ -67,6 +69,8 @@ class IngestServiceAsyncStub(IngestServiceStub):
     """Erases customers and their visitor ids for good, and answers once no trace is left. That reads the whole store, so
     allow up to an hour. After an error, ask again.
     """
+    GetProducts: _aio.UnaryUnaryMultiCallable[_ingest_pb2.GetProductsRequest, _ingest_pb2.GetProductsResponse]  # type: ignore[assignment]
+    """What the catalogue says of some products now."""
 
 class IngestServiceServicer(metaclass=_abc_1.ABCMeta):
     """Accepts events and products. A batch with one invalid entry is refused whole with INVALID_ARGUMENT.
@@ -114,5 +118,13 @@ class IngestServiceServicer(metaclass=_abc_1.ABCMeta):
         """Erases customers and their visitor ids for good, and answers once no trace is left. That reads the whole store, so
         allow up to an hour. After an error, ask again.
         """
+
+    @_abc_1.abstractmethod
+    def GetProducts(
+        self,
+        request: _ingest_pb2.GetProductsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ingest_pb2.GetProductsResponse, _abc.Awaitable[_ingest_pb2.GetProductsResponse]]:
+        """What the catalogue says of some products now."""
 
 def add_IngestServiceServicer_to_server(servicer: IngestServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

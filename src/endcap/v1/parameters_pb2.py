@@ -27,7 +27,7 @@ from endcap.v1 import experiment_pb2 as endcap_dot_v1_dot_experiment__pb2
 from endcap.v1 import model_pb2 as endcap_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65ndcap/v1/parameters.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x1a\x65ndcap/v1/experiment.proto\x1a\x15\x65ndcap/v1/model.proto\"\x15\n\x13ListVersionsRequest\"A\n\x14ListVersionsResponse\x12)\n\x08versions\x18\x01 \x03(\x0b\x32\x17.endcap.v1.ModelVersion\"0\n\x0ePromoteRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"\x11\n\x0fPromoteResponse\" \n\x0fRollbackRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\"#\n\x10RollbackResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"\x1f\n\x0eReleaseRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\"\"\n\x0fReleaseResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"/\n\x0fListRunsRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\r\"6\n\x10ListRunsResponse\x12\"\n\x04runs\x18\x01 \x03(\x0b\x32\x14.endcap.v1.RunReport\"y\n\x0f\x44ownloadRequest\x12\x0f\n\x05\x61lias\x18\x01 \x01(\tH\x00\x12\x11\n\x07version\x18\x02 \x01(\tH\x00\x12\x0e\n\x04head\x18\x03 \x01(\x08H\x01\x12!\n\x05slice\x18\x04 \x01(\x0b\x32\x10.endcap.v1.SliceH\x01\x42\x07\n\x05modelB\x06\n\x04part\"%\n\x05Slice\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"O\n\x10\x44ownloadResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06sha256\x18\x04 \x01(\t\"\'\n\x0f\x44\x65scribeRequest\x12\x14\n\x0cserving_only\x18\x01 \x01(\x08\"5\n\x10\x44\x65scribeResponse\x12!\n\x06status\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Status\"\xcf\x01\n\x10HeartbeatRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x1f\n\x05shard\x18\x02 \x01(\x0b\x32\x10.endcap.v1.Shard\x12\x39\n\x07serving\x18\x03 \x03(\x0b\x32(.endcap.v1.HeartbeatRequest.ServingEntry\x12\x0f\n\x07leaving\x18\x04 \x01(\x08\x12\x10\n\x08retiring\x18\n \x01(\x08\x1a.\n\x0cServingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xe9\x01\n\x11HeartbeatResponse\x12\x0e\n\x06wanted\x18\x01 \x03(\t\x12\x34\n\x04live\x18\x02 \x03(\x0b\x32&.endcap.v1.HeartbeatResponse.LiveEntry\x12#\n\x06slices\x18\x03 \x03(\x0b\x32\x13.endcap.v1.Replicas\x12\x10\n\x08relieved\x18\n \x01(\x08\x12*\n\x0b\x65xperiments\x18\x0b \x03(\x0b\x32\x15.endcap.v1.Experiment\x1a+\n\tLiveEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x1d\n\x08Replicas\x12\x11\n\taddresses\x18\x01 \x03(\t\"8\n\x10LogServedRequest\x12$\n\x05lists\x18\x01 \x03(\x0b\x32\x15.endcap.v1.ServedList\"\x13\n\x11LogServedResponse\":\n\x12GetCustomerRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0b\x63ustomer_id\x18\x02 \x01(\t\"\"\n\x13GetCustomerResponse\x12\x0b\n\x03row\x18\x01 \x01(\x0c\x32\x97\x06\n\x10ParameterService\x12U\n\x0cListVersions\x12\x1e.endcap.v1.ListVersionsRequest\x1a\x1f.endcap.v1.ListVersionsResponse\"\x04\x98\xb8\x18\x03\x12\x46\n\x07Promote\x12\x19.endcap.v1.PromoteRequest\x1a\x1a.endcap.v1.PromoteResponse\"\x04\x98\xb8\x18\x03\x12I\n\x08Rollback\x12\x1a.endcap.v1.RollbackRequest\x1a\x1b.endcap.v1.RollbackResponse\"\x04\x98\xb8\x18\x03\x12\x46\n\x07Release\x12\x19.endcap.v1.ReleaseRequest\x1a\x1a.endcap.v1.ReleaseResponse\"\x04\x98\xb8\x18\x03\x12I\n\x08ListRuns\x12\x1a.endcap.v1.ListRunsRequest\x1a\x1b.endcap.v1.ListRunsResponse\"\x04\x98\xb8\x18\x03\x12K\n\x08\x44ownload\x12\x1a.endcap.v1.DownloadRequest\x1a\x1b.endcap.v1.DownloadResponse\"\x04\x98\xb8\x18\x03\x30\x01\x12I\n\x08\x44\x65scribe\x12\x1a.endcap.v1.DescribeRequest\x1a\x1b.endcap.v1.DescribeResponse\"\x04\x98\xb8\x18\x03\x12L\n\tHeartbeat\x12\x1b.endcap.v1.HeartbeatRequest\x1a\x1c.endcap.v1.HeartbeatResponse\"\x04\x98\xb8\x18\x04\x12L\n\tLogServed\x12\x1b.endcap.v1.LogServedRequest\x1a\x1c.endcap.v1.LogServedResponse\"\x04\x98\xb8\x18\x04\x12R\n\x0bGetCustomer\x12\x1d.endcap.v1.GetCustomerRequest\x1a\x1e.endcap.v1.GetCustomerResponse\"\x04\x98\xb8\x18\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65ndcap/v1/parameters.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\x1a\x1a\x65ndcap/v1/experiment.proto\x1a\x15\x65ndcap/v1/model.proto\"\x15\n\x13ListVersionsRequest\"A\n\x14ListVersionsResponse\x12)\n\x08versions\x18\x01 \x03(\x0b\x32\x17.endcap.v1.ModelVersion\"0\n\x0ePromoteRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"\x11\n\x0fPromoteResponse\" \n\x0fRollbackRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\"#\n\x10RollbackResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"\x1f\n\x0eReleaseRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\"\"\n\x0fReleaseResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\"/\n\x0fListRunsRequest\x12\r\n\x05\x61lias\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\r\"6\n\x10ListRunsResponse\x12\"\n\x04runs\x18\x01 \x03(\x0b\x32\x14.endcap.v1.RunReport\"y\n\x0f\x44ownloadRequest\x12\x0f\n\x05\x61lias\x18\x01 \x01(\tH\x00\x12\x11\n\x07version\x18\x02 \x01(\tH\x00\x12\x0e\n\x04head\x18\x03 \x01(\x08H\x01\x12!\n\x05slice\x18\x04 \x01(\x0b\x32\x10.endcap.v1.SliceH\x01\x42\x07\n\x05modelB\x06\n\x04part\"%\n\x05Slice\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"O\n\x10\x44ownloadResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06sha256\x18\x04 \x01(\t\"\'\n\x0f\x44\x65scribeRequest\x12\x14\n\x0cserving_only\x18\x01 \x01(\x08\"5\n\x10\x44\x65scribeResponse\x12!\n\x06status\x18\x01 \x01(\x0b\x32\x11.endcap.v1.Status\"\xcf\x01\n\x10HeartbeatRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x1f\n\x05shard\x18\x02 \x01(\x0b\x32\x10.endcap.v1.Shard\x12\x39\n\x07serving\x18\x03 \x03(\x0b\x32(.endcap.v1.HeartbeatRequest.ServingEntry\x12\x0f\n\x07leaving\x18\x04 \x01(\x08\x12\x10\n\x08retiring\x18\n \x01(\x08\x1a.\n\x0cServingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xdb\x02\n\x11HeartbeatResponse\x12\x0e\n\x06wanted\x18\x01 \x03(\t\x12\x34\n\x04live\x18\x02 \x03(\x0b\x32&.endcap.v1.HeartbeatResponse.LiveEntry\x12#\n\x06slices\x18\x03 \x03(\x0b\x32\x13.endcap.v1.Replicas\x12\x10\n\x08relieved\x18\n \x01(\x08\x12*\n\x0b\x65xperiments\x18\x0b \x03(\x0b\x32\x15.endcap.v1.Experiment\x12>\n\trevisions\x18\x0c \x03(\x0b\x32+.endcap.v1.HeartbeatResponse.RevisionsEntry\x1a+\n\tLiveEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x30\n\x0eRevisionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x1d\n\x08Replicas\x12\x11\n\taddresses\x18\x01 \x03(\t\"8\n\x10LogServedRequest\x12$\n\x05lists\x18\x01 \x03(\x0b\x32\x15.endcap.v1.ServedList\"\x13\n\x11LogServedResponse\":\n\x12GetCustomerRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0b\x63ustomer_id\x18\x02 \x01(\t\"\"\n\x13GetCustomerResponse\x12\x0b\n\x03row\x18\x01 \x01(\x0c\"6\n\x11GetChangesRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\"\"\n\x12GetChangesResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"1\n\rNotifyRequest\x12\x0e\n\x06\x65vents\x18\x01 \x01(\x0c\x12\x10\n\x08products\x18\x02 \x01(\x08\"\x10\n\x0eNotifyResponse2\xaf\x07\n\x10ParameterService\x12U\n\x0cListVersions\x12\x1e.endcap.v1.ListVersionsRequest\x1a\x1f.endcap.v1.ListVersionsResponse\"\x04\x98\xb8\x18\x03\x12\x46\n\x07Promote\x12\x19.endcap.v1.PromoteRequest\x1a\x1a.endcap.v1.PromoteResponse\"\x04\x98\xb8\x18\x03\x12I\n\x08Rollback\x12\x1a.endcap.v1.RollbackRequest\x1a\x1b.endcap.v1.RollbackResponse\"\x04\x98\xb8\x18\x03\x12\x46\n\x07Release\x12\x19.endcap.v1.ReleaseRequest\x1a\x1a.endcap.v1.ReleaseResponse\"\x04\x98\xb8\x18\x03\x12I\n\x08ListRuns\x12\x1a.endcap.v1.ListRunsRequest\x1a\x1b.endcap.v1.ListRunsResponse\"\x04\x98\xb8\x18\x03\x12K\n\x08\x44ownload\x12\x1a.endcap.v1.DownloadRequest\x1a\x1b.endcap.v1.DownloadResponse\"\x04\x98\xb8\x18\x03\x30\x01\x12I\n\x08\x44\x65scribe\x12\x1a.endcap.v1.DescribeRequest\x1a\x1b.endcap.v1.DescribeResponse\"\x04\x98\xb8\x18\x03\x12L\n\tHeartbeat\x12\x1b.endcap.v1.HeartbeatRequest\x1a\x1c.endcap.v1.HeartbeatResponse\"\x04\x98\xb8\x18\x04\x12L\n\tLogServed\x12\x1b.endcap.v1.LogServedRequest\x1a\x1c.endcap.v1.LogServedResponse\"\x04\x98\xb8\x18\x04\x12R\n\x0bGetCustomer\x12\x1d.endcap.v1.GetCustomerRequest\x1a\x1e.endcap.v1.GetCustomerResponse\"\x04\x98\xb8\x18\x04\x12Q\n\nGetChanges\x12\x1c.endcap.v1.GetChangesRequest\x1a\x1d.endcap.v1.GetChangesResponse\"\x04\x98\xb8\x18\x04\x30\x01\x12\x43\n\x06Notify\x12\x18.endcap.v1.NotifyRequest\x1a\x19.endcap.v1.NotifyResponse\"\x04\x98\xb8\x18\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,6 +38,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HEARTBEATREQUEST_SERVINGENTRY']._serialized_options = b'8\001'
   _globals['_HEARTBEATRESPONSE_LIVEENTRY']._loaded_options = None
   _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_options = b'8\001'
+  _globals['_HEARTBEATRESPONSE_REVISIONSENTRY']._loaded_options = None
+  _globals['_HEARTBEATRESPONSE_REVISIONSENTRY']._serialized_options = b'8\001'
   _globals['_PARAMETERSERVICE'].methods_by_name['ListVersions']._loaded_options = None
   _globals['_PARAMETERSERVICE'].methods_by_name['ListVersions']._serialized_options = b'\230\270\030\003'
   _globals['_PARAMETERSERVICE'].methods_by_name['Promote']._loaded_options = None
@@ -58,6 +60,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PARAMETERSERVICE'].methods_by_name['LogServed']._serialized_options = b'\230\270\030\004'
   _globals['_PARAMETERSERVICE'].methods_by_name['GetCustomer']._loaded_options = None
   _globals['_PARAMETERSERVICE'].methods_by_name['GetCustomer']._serialized_options = b'\230\270\030\004'
+  _globals['_PARAMETERSERVICE'].methods_by_name['GetChanges']._loaded_options = None
+  _globals['_PARAMETERSERVICE'].methods_by_name['GetChanges']._serialized_options = b'\230\270\030\004'
+  _globals['_PARAMETERSERVICE'].methods_by_name['Notify']._loaded_options = None
+  _globals['_PARAMETERSERVICE'].methods_by_name['Notify']._serialized_options = b'\230\270\030\004'
   _globals['_LISTVERSIONSREQUEST']._serialized_start=116
   _globals['_LISTVERSIONSREQUEST']._serialized_end=137
   _globals['_LISTVERSIONSRESPONSE']._serialized_start=139
@@ -93,19 +99,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HEARTBEATREQUEST_SERVINGENTRY']._serialized_start=1021
   _globals['_HEARTBEATREQUEST_SERVINGENTRY']._serialized_end=1067
   _globals['_HEARTBEATRESPONSE']._serialized_start=1070
-  _globals['_HEARTBEATRESPONSE']._serialized_end=1303
-  _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_start=1260
-  _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_end=1303
-  _globals['_REPLICAS']._serialized_start=1305
-  _globals['_REPLICAS']._serialized_end=1334
-  _globals['_LOGSERVEDREQUEST']._serialized_start=1336
-  _globals['_LOGSERVEDREQUEST']._serialized_end=1392
-  _globals['_LOGSERVEDRESPONSE']._serialized_start=1394
-  _globals['_LOGSERVEDRESPONSE']._serialized_end=1413
-  _globals['_GETCUSTOMERREQUEST']._serialized_start=1415
-  _globals['_GETCUSTOMERREQUEST']._serialized_end=1473
-  _globals['_GETCUSTOMERRESPONSE']._serialized_start=1475
-  _globals['_GETCUSTOMERRESPONSE']._serialized_end=1509
-  _globals['_PARAMETERSERVICE']._serialized_start=1512
-  _globals['_PARAMETERSERVICE']._serialized_end=2303
+  _globals['_HEARTBEATRESPONSE']._serialized_end=1417
+  _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_start=1324
+  _globals['_HEARTBEATRESPONSE_LIVEENTRY']._serialized_end=1367
+  _globals['_HEARTBEATRESPONSE_REVISIONSENTRY']._serialized_start=1369
+  _globals['_HEARTBEATRESPONSE_REVISIONSENTRY']._serialized_end=1417
+  _globals['_REPLICAS']._serialized_start=1419
+  _globals['_REPLICAS']._serialized_end=1448
+  _globals['_LOGSERVEDREQUEST']._serialized_start=1450
+  _globals['_LOGSERVEDREQUEST']._serialized_end=1506
+  _globals['_LOGSERVEDRESPONSE']._serialized_start=1508
+  _globals['_LOGSERVEDRESPONSE']._serialized_end=1527
+  _globals['_GETCUSTOMERREQUEST']._serialized_start=1529
+  _globals['_GETCUSTOMERREQUEST']._serialized_end=1587
+  _globals['_GETCUSTOMERRESPONSE']._serialized_start=1589
+  _globals['_GETCUSTOMERRESPONSE']._serialized_end=1623
+  _globals['_GETCHANGESREQUEST']._serialized_start=1625
+  _globals['_GETCHANGESREQUEST']._serialized_end=1679
+  _globals['_GETCHANGESRESPONSE']._serialized_start=1681
+  _globals['_GETCHANGESRESPONSE']._serialized_end=1715
+  _globals['_NOTIFYREQUEST']._serialized_start=1717
+  _globals['_NOTIFYREQUEST']._serialized_end=1766
+  _globals['_NOTIFYRESPONSE']._serialized_start=1768
+  _globals['_NOTIFYRESPONSE']._serialized_end=1784
+  _globals['_PARAMETERSERVICE']._serialized_start=1787
+  _globals['_PARAMETERSERVICE']._serialized_end=2730
 # @@protoc_insertion_point(module_scope)

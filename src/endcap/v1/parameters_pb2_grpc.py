@@ -86,6 +86,16 @@ class ParameterServiceStub(object):
                 request_serializer=endcap_dot_v1_dot_parameters__pb2.GetCustomerRequest.SerializeToString,
                 response_deserializer=endcap_dot_v1_dot_parameters__pb2.GetCustomerResponse.FromString,
                 _registered_method=True)
+        self.GetChanges = channel.unary_stream(
+                '/endcap.v1.ParameterService/GetChanges',
+                request_serializer=endcap_dot_v1_dot_parameters__pb2.GetChangesRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_parameters__pb2.GetChangesResponse.FromString,
+                _registered_method=True)
+        self.Notify = channel.unary_unary(
+                '/endcap.v1.ParameterService/Notify',
+                request_serializer=endcap_dot_v1_dot_parameters__pb2.NotifyRequest.SerializeToString,
+                response_deserializer=endcap_dot_v1_dot_parameters__pb2.NotifyResponse.FromString,
+                _registered_method=True)
 
 
 class ParameterServiceServicer(object):
@@ -164,6 +174,20 @@ class ParameterServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetChanges(self, request, context):
+        """For shards and routers: what has changed in the catalogue and in a version since a revision, as files.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Notify(self, request, context):
+        """For the ingest service: what it has just acknowledged, which then takes effect before the lake is next read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ParameterServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -216,6 +240,16 @@ def add_ParameterServiceServicer_to_server(servicer, server):
                     servicer.GetCustomer,
                     request_deserializer=endcap_dot_v1_dot_parameters__pb2.GetCustomerRequest.FromString,
                     response_serializer=endcap_dot_v1_dot_parameters__pb2.GetCustomerResponse.SerializeToString,
+            ),
+            'GetChanges': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetChanges,
+                    request_deserializer=endcap_dot_v1_dot_parameters__pb2.GetChangesRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_parameters__pb2.GetChangesResponse.SerializeToString,
+            ),
+            'Notify': grpc.unary_unary_rpc_method_handler(
+                    servicer.Notify,
+                    request_deserializer=endcap_dot_v1_dot_parameters__pb2.NotifyRequest.FromString,
+                    response_serializer=endcap_dot_v1_dot_parameters__pb2.NotifyResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -490,6 +524,60 @@ class ParameterService(object):
             '/endcap.v1.ParameterService/GetCustomer',
             endcap_dot_v1_dot_parameters__pb2.GetCustomerRequest.SerializeToString,
             endcap_dot_v1_dot_parameters__pb2.GetCustomerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/endcap.v1.ParameterService/GetChanges',
+            endcap_dot_v1_dot_parameters__pb2.GetChangesRequest.SerializeToString,
+            endcap_dot_v1_dot_parameters__pb2.GetChangesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Notify(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/endcap.v1.ParameterService/Notify',
+            endcap_dot_v1_dot_parameters__pb2.NotifyRequest.SerializeToString,
+            endcap_dot_v1_dot_parameters__pb2.NotifyResponse.FromString,
             options,
             channel_credentials,
             insecure,

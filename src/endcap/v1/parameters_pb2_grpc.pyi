@@ -57,6 +57,10 @@ class ParameterServiceStub:
     """For routers: adds to the log of served lists. RESOURCE_EXHAUSTED while the log is behind."""
     GetCustomer: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.GetCustomerRequest, _parameters_pb2.GetCustomerResponse]
     """For routers, when Redis cannot answer: a customer as a version stores them."""
+    GetChanges: _grpc.UnaryStreamMultiCallable[_parameters_pb2.GetChangesRequest, _parameters_pb2.GetChangesResponse]
+    """For shards and routers: what has changed in the catalogue and in a version since a revision, as files."""
+    Notify: _grpc.UnaryUnaryMultiCallable[_parameters_pb2.NotifyRequest, _parameters_pb2.NotifyResponse]
+    """For the ingest service: what it has just acknowledged, which then takes effect before the lake is next read."""
 
 @_typing.type_check_only
 class ParameterServiceAsyncStub(ParameterServiceStub):
@@ -87,6 +91,10 @@ class ParameterServiceAsyncStub(ParameterServiceStub):
     """For routers: adds to the log of served lists. RESOURCE_EXHAUSTED while the log is behind."""
     GetCustomer: _aio.UnaryUnaryMultiCallable[_parameters_pb2.GetCustomerRequest, _parameters_pb2.GetCustomerResponse]  # type: ignore[assignment]
     """For routers, when Redis cannot answer: a customer as a version stores them."""
+    GetChanges: _aio.UnaryStreamMultiCallable[_parameters_pb2.GetChangesRequest, _parameters_pb2.GetChangesResponse]  # type: ignore[assignment]
+    """For shards and routers: what has changed in the catalogue and in a version since a revision, as files."""
+    Notify: _aio.UnaryUnaryMultiCallable[_parameters_pb2.NotifyRequest, _parameters_pb2.NotifyResponse]  # type: ignore[assignment]
+    """For the ingest service: what it has just acknowledged, which then takes effect before the lake is next read."""
 
 class ParameterServiceServicer(metaclass=_abc_1.ABCMeta):
     """The parameter server: it keeps versions, hands them out, and decides which is live.
@@ -174,5 +182,21 @@ class ParameterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_parameters_pb2.GetCustomerResponse, _abc.Awaitable[_parameters_pb2.GetCustomerResponse]]:
         """For routers, when Redis cannot answer: a customer as a version stores them."""
+
+    @_abc_1.abstractmethod
+    def GetChanges(
+        self,
+        request: _parameters_pb2.GetChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_parameters_pb2.GetChangesResponse], _abc.AsyncIterator[_parameters_pb2.GetChangesResponse]]:
+        """For shards and routers: what has changed in the catalogue and in a version since a revision, as files."""
+
+    @_abc_1.abstractmethod
+    def Notify(
+        self,
+        request: _parameters_pb2.NotifyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_parameters_pb2.NotifyResponse, _abc.Awaitable[_parameters_pb2.NotifyResponse]]:
+        """For the ingest service: what it has just acknowledged, which then takes effect before the lake is next read."""
 
 def add_ParameterServiceServicer_to_server(servicer: ParameterServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,108 @@
+"""Keep a feed for each version that is being served, and pace their work so that it cannot crowd out the rest."""
+
+import asyncio
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+import polars as pl
+from prometheus_client import Gauge
+
+from endcap.freshness.changes import Changes
+from endcap.runtime import logs
+from endcap.runtime.logs import log
+from endcap.runtime.server import Loop, every
+from endcap.runtime.settings import Settings
+from endcap.store.feed import Feed
+from endcap.store.store import Store
+
+_LAG = Gauge("endcap_feed_lag_seconds", "Since every served version last had all that is in the lake.", ["tenant"])
+_BREATH, _LONGEST_REST = 0.05, 0.3
+_LEARNING_REST = (1.0, 30.0)
+_UNHEARD_BATCHES = 100
+
+
+class Feeds:
+    def __init__(self, settings: Settings, store: Store, start: Callable[[str], Feed]) -> None:
+        self._settings, self._store, self._start = settings, store, start
+        self._feeds: dict[str, Feed] = {}
+        self._starting: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._learned: dict[str, tuple[float, float]] = {}
+        """When each feed last finished learning, and how long that took."""
+        self._heard: list[pl.DataFrame] = []
+        self._news, self._next_read, self._read_at = asyncio.Event(), 0.0, time.monotonic()
+
+    def loops(self) -> list[Loop]:
+        _LAG.labels(self._settings.tenant).set_function(lambda: time.monotonic() - self._read_at)
+        return [every(_BREATH, self._follow_lake), every(0.2, self._learn)]
+
+    def revisions(self) -> dict[str, str]:
+        return {version: feed.revision for version, feed in self._feeds.copy().items()}
+
+    def changes(self, version: str, since: str) -> Changes:
+        with self._starting[version]:
+            if version not in self._feeds:
+                feed = self._start(version)
+                try:
+                    self._teach(version, feed)
+                except Exception as error:  # it can be served without, and `_learn` tries again
+                    log.warning("could not learn from the newest events", version=version, cause=logs.cause(error))
+                self._feeds[version] = feed
+            feed = self._feeds[version]
+        return feed.changes(since)
+
+    def notify(self, events: pl.DataFrame | None, products: bool) -> None:
+        if events is not None and len(self._heard) < _UNHEARD_BATCHES:
+            self._heard.append(events)
+        if products:
+            self._next_read = 0
+        self._news.set()
+
+    def keep_only(self, versions: Collection[str]) -> None:
+        for version in self._starting.copy().keys() - versions:
+            for each in (self._feeds, self._starting, self._learned):
+                each.pop(version, None)
+
+    async def _follow_lake(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._news.wait(), max(0.0, self._next_read - time.monotonic()))
+        self._news.clear()
+        start, heard, self._heard = time.monotonic(), self._heard, []
+        if due := start >= self._next_read:
+            self._next_read = start + self._store.poll_seconds
+        await asyncio.to_thread(self._take_in, heard, due)
+        self._read_at = start if due else self._read_at
+        await asyncio.sleep(min(2 * (time.monotonic() - start), _LONGEST_REST))
+
+    def _take_in(self, heard: list[pl.DataFrame], due: bool) -> None:
+        feeds, failure = list(self._feeds.copy().values()), None
+        snapshot = self._store.lake.snapshot() if due and feeds else None
+        for feed in feeds:
+            try:
+                if snapshot:
+                    feed.read(snapshot)
+                if heard:
+                    feed.hear(pl.concat(heard), seconds=30 + 2 * self._settings.drain_seconds)
+                feed.count()
+            except Exception as error:  # one bad version must not hold up the others
+                failure = error
+        if failure:
+            raise failure
+
+    async def _learn(self) -> None:
+        for version, feed in self._feeds.copy().items():
+            (finished, took), (products, events) = self._learned.get(version, (-math.inf, 0)), feed.unlearned
+            least, most = _LEARNING_REST
+            rest = 2 * took if products else min(max(30 * took, least), most)
+            if (products or events) and time.monotonic() > finished + rest:
+                await asyncio.to_thread(self._teach, version, feed)
+
+    def _teach(self, version: str, feed: Feed) -> None:
+        start = time.monotonic()
+        try:
+            feed.learn()
+        finally:
+            self._learned[version] = time.monotonic(), time.monotonic() - start

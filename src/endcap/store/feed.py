@@ -1,0 +1,150 @@
+"""Follow the lake on behalf of one version, and number what changes."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from endcap.data.ids import Ids
+from endcap.freshness import counting, window
+from endcap.freshness.basis import Basis
+from endcap.freshness.changes import Changes, Counts, Learned
+from endcap.freshness.learning import Learner
+from endcap.freshness.past import Past
+from endcap.freshness.roster import Roster
+from endcap.freshness.window import Window
+from endcap.ranking.customers import Customers
+from endcap.ranking.model import Model
+from endcap.store import layout
+from endcap.store.manifest import Manifest, Snapshot
+from endcap.store.store import Store
+
+_NEWCOMERS = "newcomers.parquet"
+
+
+@dataclass(frozen=True)
+class _State:
+    roster: Roster
+    window: Window
+    counts: Counts | None = None
+    learned: Learned = field(default_factory=Learned.nothing)
+    revision: int = 0
+    changed: dict[str, int] = field(default_factory=dict)
+    """The revision in which each part last changed."""
+
+
+class Feed:
+    """One thread may `read`, `hear` and `count`, another may `learn`, and any may ask for `changes`.
+
+    With `recording`, it stores the newcomers' order, so that their indexes mean the same after a restart.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        manifest: Manifest,
+        trained: Model,
+        basis: Basis,
+        customers: Callable[[int], tuple[Ids, Customers]],
+        *,
+        recording: bool = False,
+    ) -> None:
+        self._lake, self._folder, self._manifest = store.lake, store.versions.location / manifest.version, manifest
+        self._trained, self._basis, self._recording = trained, basis, recording
+        self._past = Past(manifest.buckets, customers)
+        self._learner, self._epoch, self._lock = (
+            Learner(trained, basis, self._past),
+            secrets.token_hex(4),
+            threading.Lock(),
+        )
+        roster = Roster.of(trained.head.encoding.products, manifest.launched)
+        if recorded := self._folder.read(_NEWCOMERS):
+            roster = roster.admitting(pl.read_parquet(recorded).to_series())
+        self._state = _State(roster.stamped(0), Window())
+        self._read: Snapshot | None = None
+        self._counted: Window | None = None
+        self._taught = self._state
+        self.read(self._lake.snapshot())
+        self.count()
+
+    @property
+    def revision(self) -> str:
+        return f"{self._epoch}-{self._state.revision}"
+
+    def read(self, snapshot: Snapshot) -> None:
+        """Take in what the lake has gained. If it has lost rows, as when an import is undone, read it afresh."""
+        if (read := self._read) and snapshot.events <= read.events and snapshot.products <= read.products:
+            return
+        if afresh := read is None or self._lake.rewritten(read):
+            self._past.drop()
+        since = read if read and not afresh else Snapshot(events=self._manifest.snapshot.events, products=0)
+        if afresh or snapshot.products > since.products:
+            rows = self._lake.changed_products(since.products, snapshot.products).collect()
+            roster = self._state.roster.cleared() if afresh else self._state.roster
+            self._enrol(roster.admitting(rows.sort("first_commit", "product_id")["product_id"]).updated(rows))
+        if afresh or snapshot.events > since.events:
+            self._take(self._lake.arrivals(since.events, snapshot.events), Window() if afresh else self._state.window)
+        self._read = snapshot
+
+    def hear(self, events: pl.DataFrame, seconds: float) -> None:
+        """Count events that are on their way to the lake. One that is not there within `seconds` was a repeat."""
+        self._take(
+            events.lazy().with_columns(import_id=pl.lit(None, pl.String)), self._state.window, time.time() + seconds
+        )
+
+    def count(self) -> None:
+        state = self._state
+        if (current := state.window.unexpired(time.time())) is not self._counted:
+            counts = counting.counts(self._trained, self._basis, current, len(state.roster.ids))
+            self._change("counts", window=current, counts=counts)
+            self._counted = current
+
+    @property
+    def unlearned(self) -> tuple[bool, bool]:
+        """Whether new products have changed since `learn` last began, and whether events have."""
+        state, taught = self._state, self._taught
+        return state.roster.new is not taught.roster.new, state.counts is not taught.counts
+
+    def learn(self) -> None:
+        state = self._state
+        assert state.counts
+        self._change("learned", learned=self._learner.learned(state.roster, state.window, state.counts))
+        self._taught = state
+
+    def changes(self, since: str = "") -> Changes:
+        """What a holder of that revision lacks. One that this feed did not give out gets everything."""
+        state, (epoch, _, number) = self._state, since.partition("-")
+        held = int(number) if epoch == self._epoch and number.isdecimal() else -1
+        parts: dict[str, Any] = {"counts": state.counts, "learned": state.learned, "newcomers": state.roster.named}
+        lacking = {name: part for name, part in parts.items() if state.changed.get(name, 0) > held}
+        rows = state.roster.rows.filter(pl.col("revision") > held).drop("revision")
+        return Changes(f"{self._epoch}-{state.revision}", held < 0, rows if len(rows) else None, **lacking)
+
+    def _take(self, events: pl.LazyFrame, onto: Window, expires: float = math.inf) -> None:
+        rows, head = window.timely(events, self._basis.now), self._trained.head
+        # Anyone can send an event, so those that name unknown products must leave room for the catalogue's.
+        self._enrol(self._state.roster.admitting(rows["product_id"].unique().sort(), share=0.5))
+        encoding = replace(head.encoding, products=self._state.roster.ids)
+        joined = onto.joined(rows, encoding, self._past, head.clusters, expires)
+        with self._lock:
+            self._state = replace(self._state, window=joined)
+
+    def _enrol(self, roster: Roster) -> None:
+        if roster is (before := self._state.roster):
+            return
+        if self._recording and len(roster.ids) > len(before.ids):
+            self._folder.write(_NEWCOMERS, layout.parquet(roster.named.select("product_id")))
+        self._change("rows" if roster.named.equals(before.named) else "newcomers", roster=roster)
+
+    def _change(self, part: str, **fields: Any) -> None:
+        with self._lock:
+            state, revision = replace(self._state, **fields), self._state.revision + 1
+            roster = state.roster.stamped(revision)
+            self._state = replace(state, roster=roster, revision=revision, changed=state.changed | {part: revision})
