@@ -17,12 +17,20 @@ from endcap.data.splits import Split
 
 
 def online_retail(folder: Path) -> Dataset:
-    """The purchases of known customers."""
+    return dataset_of(online_retail_log(folder).drop("title"))
+
+
+def online_retail_log(folder: Path) -> pl.DataFrame:
+    """The purchases of known customers, with each product's title."""
     lines = csv(folder / "online-retail/online_retail.csv.gz").drop_nulls("CustomerID")
     log = lines.filter(pl.col("Quantity").cast(int) > 0).select(
-        customer_id="CustomerID", product_id="StockCode", timestamp="InvoiceDate", order_id="InvoiceNo"
+        customer_id="CustomerID",
+        product_id="StockCode",
+        timestamp=pl.col("InvoiceDate").str.to_datetime(),
+        order_id="InvoiceNo",
+        title=pl.first("Description").over("StockCode"),
     )
-    return dataset_of(log.unique())
+    return log.unique()
 
 
 def amazon_beauty(folder: Path) -> Dataset:
@@ -36,16 +44,20 @@ def complete_journey(folder: Path) -> Dataset:
 
 
 def deskdrop(folder: Path) -> Dataset:
+    return dataset_of(deskdrop_log(folder))
+
+
+def deskdrop_log(folder: Path) -> pl.DataFrame:
     """Every kind of event counts alike. The context is the system that the browser names, the region and country."""
     device = pl.col("userAgent").str.extract("(Native Mobile App|Android|iPhone|iPad|Windows|Macintosh|Linux|CrOS)")
     context = pl.struct(device=device, region="userRegion", country="userCountry").struct.json_encode()
     log = csv(folder / "deskdrop/users_interactions.csv.gz").select(
-        "timestamp",
+        timestamp=pl.from_epoch(pl.col("timestamp").cast(int)),
         customer_id="personId",
         product_id="contentId",
         context=pl.when(pl.col("userAgent").is_not_null()).then(context),
     )
-    return dataset_of(log.group_by("customer_id", "product_id", "timestamp").agg(pl.max("context")))
+    return log.group_by("customer_id", "product_id", "timestamp").agg(pl.max("context"))
 
 
 def gowalla(folder: Path) -> Split:
