@@ -3,8 +3,14 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH):$(CURDIR)/.tools/bin
 BIN := .venv/bin
 INSTALLED := .venv/installed
+TAG ?= $(shell sed -n 's/^appVersion: //p' helm/endcap/Chart.yaml)
 
-.PHONY: demo test test-cluster quick lint format stubs lock install
+define image
+docker build $(if $(REGISTRY),--push --tag $(REGISTRY)/,--tag )endcap-$(1):$(TAG) --file services/$(2) .
+
+endef
+
+.PHONY: demo test test-cluster quick lint format stubs lock install images
 
 demo: $(INSTALLED)  ## The whole loop on real data
 	$(BIN)/python tools/programs.py valkey-server
@@ -19,12 +25,13 @@ test-cluster: install  ## The chart's pods, Spark executors and Prometheus, on a
 quick: install  ## The tests that start no deployment
 	$(BIN)/pytest -m "not slow and not cluster"
 
-lint: $(INSTALLED)  ## Style, types, import layers, protos and stub drift
+lint: $(INSTALLED)  ## Style, types, import layers, protos, Dockerfiles and stub drift
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint protos
+	$(BIN)/hadolint --ignore DL3008 services/Dockerfile services/*/*Dockerfile
 	$(BIN)/python tools/stubs.py --check
 
 format: $(INSTALLED)
@@ -33,6 +40,11 @@ format: $(INSTALLED)
 
 stubs: $(INSTALLED)  ## Regenerate src/endcap/v1 from protos/
 	$(BIN)/python tools/stubs.py
+
+images:  ## Build them all with Docker. To push them too: make images REGISTRY=HOST/PATH
+	docker build --tag endcap-base --file services/Dockerfile .
+	$(foreach name,$(notdir $(patsubst %/Dockerfile,%,$(wildcard services/*/Dockerfile))),$(call image,$(name),$(name)/Dockerfile))
+	$(call image,spark,trainer/spark.Dockerfile)
 
 lock: $(BIN)/uv  ## Bring requirements.lock up to date with pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

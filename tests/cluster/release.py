@@ -1,6 +1,7 @@
 """The chart, installed as docs/kubernetes.md says."""
 
 import json
+import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,6 +64,11 @@ class Release:
 
     def spark_pod(self, role):
         return yaml.safe_load(self.file("spark", f"{role}.yaml"))
+
+
+def rendered(*options):
+    command = ["helm", "template", "endcap", CHART, "--kubeconfig=/dev/null", *options]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def _define_monitoring(cluster):

@@ -1,7 +1,6 @@
 """Every environment, in a real API server that enforces the `restricted` level. No pod runs."""
 
 import json
-import subprocess
 import tomllib
 
 import pytest
@@ -9,7 +8,7 @@ import yaml
 
 from endcap.runtime.settings import Settings
 from tests.cluster.api import Refused
-from tests.cluster.release import CHART, ELSEWHERE, Release
+from tests.cluster.release import CHART, ELSEWHERE, Release, rendered
 from tests.support import until
 
 pytestmark = pytest.mark.slow
@@ -28,11 +27,6 @@ def releases(cluster):
 def containers(release):
     pods = until(lambda: len(pods := release.all("pods")) == PODS[release.environment] and pods)
     return [(pod["spec"], pod["spec"]["containers"][0]) for pod in pods.values()]
-
-
-def rendered(*options):
-    command = ["helm", "template", "endcap", CHART, "--kubeconfig=/dev/null", *options]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("environment", PODS)

@@ -69,6 +69,7 @@ def test_only_shards_that_are_present_and_loaded_get_requests(scene):
     assert addresses(scene.shard("a", 0, 2, "v1", leaving=True)) == [["a2"], ["b"]]
     scene.now += SILENCE_SECONDS
     assert addresses(scene.shard("a2", 0, 2, "v1")) == [["a2"], []]
+    assert scene.fleet.missing() == 1
 
 
 def test_a_new_set_of_shards_takes_over_once_it_is_whole(scene):

@@ -78,6 +78,10 @@ class Fleet:
         found = (node.report.shard for node in self._present() if node.report.HasField("shard"))
         return sorted(found, key=lambda shard: (shard.count, shard.index, shard.address))
 
+    def missing(self) -> int:
+        """How many slices no shard can serve."""
+        return self._holders(self._count, self._live.values()).count([])
+
     def _flip(self) -> None:
         live, targets = self._live.values(), self._targets.values()
         self._count = self._whole_set(live) or self._whole_set(targets) or self._count or self._partial_set()

@@ -25,6 +25,7 @@ from endcap_param_server.library import Library
 from endcap_param_server.served_log import ServedLog
 
 _SHARDS = Gauge("endcap_shards", "Shards that have reported lately.", ["tenant"])
+_MISSING = Gauge("endcap_slices_missing", "Slices of the live versions that no shard holds.", ["tenant"])
 _BEHIND = Gauge("endcap_aliases_behind", "Aliases whose promoted version is not being served yet.", ["tenant"])
 
 
@@ -135,6 +136,7 @@ class ParameterServer(Service):
         finally:
             self._read_store.set()
         _SHARDS.labels(self._settings.tenant).set(len(self._fleet.shards()))
+        _MISSING.labels(self._settings.tenant).set(self._fleet.missing())
         _BEHIND.labels(self._settings.tenant).set(len(targets.items() - self._fleet.serving().items()))
         try:
             loading = await asyncio.to_thread(self._load_customers, set(targets.values()))
