@@ -1,7 +1,7 @@
 """A stand-in for the scheduler and the kubelet, which runs every Pod of the cluster as local processes.
 
-It honours commands, environments, volumes, users, read-only roots, readiness probes, restart policies and grace
-periods, and serves logs. It does not enforce resources, network policies or liveness probes.
+It honours commands, environments, volumes, users, read-only roots, startup and readiness probes, restart policies
+and grace periods, and serves logs. It does not enforce resources, network policies or liveness probes.
 """
 
 import ssl
@@ -22,7 +22,7 @@ class Kubelet:
         """The Pods with these labels that have not been deleted."""
         return [pod for pod in list(self.pods.values()) if pod.matches(namespace, labels) and not pod.deleted.is_set()]
 
-    def logs(self, namespace, lines=30):
+    def logs(self, namespace, lines=8):
         """The end of each container's log, to explain a failure."""
         containers = [each for pod in list(self.pods.values()) if pod.namespace == namespace for each in pod.containers]
         logged = {each: each.log.read_text().splitlines()[-lines:] if each.process else [] for each in containers}

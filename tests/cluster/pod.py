@@ -93,7 +93,8 @@ class Pod(threading.Thread):
     def _tend(self, container):
         status = container.status
         if container.running:
-            status["ready"] = self._passes(container, "readinessProbe")
+            status["started"] = status.get("started") or self._passes(container, "startupProbe")
+            status["ready"] = status["started"] and self._passes(container, "readinessProbe")
         elif "running" in status["state"]:
             self._note_exit(container)
         elif "waiting" in status["state"]:
@@ -119,7 +120,7 @@ class Pod(threading.Thread):
         if code and not message and container.spec["terminationMessagePolicy"] == "FallbackToLogsOnError":
             message = container.log.read_text()[-2048:]
         ended = {"exitCode": 128 - code if code < 0 else code, "reason": "Error" if code else "Completed"}
-        container.status |= {"ready": False, "state": {"terminated": ended | {"message": message}}}
+        container.status |= {"started": False, "ready": False, "state": {"terminated": ended | {"message": message}}}
 
     def _volume(self, volume):
         if claim := volume.get("persistentVolumeClaim"):

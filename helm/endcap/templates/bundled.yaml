@@ -21,6 +21,15 @@ args:
   - -volume.max=100
   - -volume.preStopSeconds=0
 ports: [{name: main, containerPort: 8333}]
+startupProbe:  # it has started once it has the bucket
+  exec:
+    command:
+      - sh
+      - -c
+      - printf 's3.bucket.create -name endcap\ns3.bucket.list\n' | timeout 20 weed shell -master=$POD_IP:9333 | grep 'endcap.*size'
+  periodSeconds: 3
+  timeoutSeconds: 25
+  failureThreshold: 40
 env:
   - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
   - {name: AWS_ACCESS_KEY_ID, value: endcap}
