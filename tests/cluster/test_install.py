@@ -2,11 +2,17 @@
 
 import json
 import tomllib
+from functools import partial
+from pathlib import Path
 
+import kubernetes
 import pytest
 import yaml
 
 from endcap.runtime.settings import Settings
+from endcap.training.job import Job
+from endcap.training.recipe import Recipe
+from endcap_trainer.pods import Pods
 from tests.cluster.api import Refused
 from tests.cluster.release import CHART, ELSEWHERE, Release, rendered
 from tests.support import until
@@ -18,7 +24,10 @@ IMPORTS = {"imports": {"sources": {"orders": {"kind": "events", "sourceSecret": 
 
 @pytest.fixture(scope="module")
 def releases(cluster):
-    releases = {name: Release(cluster, name, {} if name == "dev" else ELSEWHERE | IMPORTS) for name in PODS}
+    releases = {
+        name: Release(cluster, name, {"spark": {"enabled": True}} if name == "dev" else ELSEWHERE | IMPORTS)
+        for name in PODS
+    }
     for release in releases.values():
         release.install()
     return releases
@@ -56,7 +65,7 @@ def test_the_settings_are_valid_and_only_dev_is_open(releases, environment, monk
                 if variable["name"].startswith("ENDCAP_") and "value" in variable:
                     assert variable["name"][7:].lower() in {*Settings.model_fields, "settings", "api_key"}
                     patch.setenv(variable["name"], variable["value"])
-            settings = Settings(**{name: written[name] for name in written.keys() & Settings.model_fields})
+            settings = Settings(**written)
         assert settings.allow_unauthenticated == (environment == "dev")
         assert bool(settings.keys_dir) == bool(settings.tls_dir) == (environment != "dev")
 
@@ -71,6 +80,22 @@ def test_a_pod_has_only_the_credentials_that_it_uses(releases):
     assert (held["shard"], held["router"]) == (set(), {"endcap-redis"})
     assert [name for name in held if "api" in held[name]] == ["trainer"]
     assert [name for name in releases["prod"].all("secrets") if not name.startswith("sh.helm")] == []
+
+
+@pytest.mark.parametrize("environment", PODS)
+def test_the_trainers_calls_pass_under_its_own_role(cluster, releases, environment, shop_store, monkeypatch):
+    release = releases[environment]
+    Path("driver.yaml").write_text(release.file("spark", "driver.yaml"))
+    kubeconfig = str(cluster.kubeconfig(release.namespace, "endcap-trainer"))
+    monkeypatch.setattr(kubernetes.config, "load_config", partial(kubernetes.config.load_kube_config, kubeconfig))
+    pods, job = (
+        Pods(Settings(spark={"driver_template": "driver.yaml"})),
+        Job.new(shop_store, Recipe(model="als"), "main"),
+    )
+    pods.start(job, seconds=60)
+    assert (pods.jobs(), len(pods.of(job.id))) == ({job.id}, 1)
+    pods.remove(job.id)
+    until(lambda: not pods.jobs())
 
 
 @pytest.mark.parametrize(

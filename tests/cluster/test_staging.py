@@ -2,12 +2,12 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle, islice
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle, islice
 
 import pytest
 
-from endcap import Event, Variant
+from endcap import Event
 from endcap.errors import EndcapError, Unauthenticated
 from endcap.store.location import Location
 from endcap.store.store import Store
@@ -74,12 +74,17 @@ def values(cluster, aws, redis):
     }
 
 
+@pytest.fixture(autouse=True)
+def _logs(release):
+    """pytest shows them if the test fails."""
+    yield
+    print(release.node.logs(release.namespace))
+
+
 @pytest.fixture
 def client(release):
     with release.client(key=release.key, tls_dir=release.folder / "tls", tls_name=TLS_NAME) as client:
-        with release.explained():
-            until(lambda: all(pod.ready for pod in release.pods("router")))
-            yield client
+        yield client
 
 
 @contextmanager
@@ -160,7 +165,7 @@ def shopper(release, address):
             assert not client.recommend("c1").degraded
     """
     reading, writing = os.pipe()
-    with ThreadPoolExecutor() as pool, open(reading) as stdin, open(writing, "w") as stop:
+    with ThreadPoolExecutor() as pool, os.fdopen(reading) as stdin, os.fdopen(writing, "w") as stop:
         shopping = pool.submit(release.execute, "python", "-c", script, stdin=stdin)
         yield
         stop.close()
@@ -168,6 +173,8 @@ def shopper(release, address):
 
 
 def test_every_dashboard_and_alert_query_has_data(release, client):
+    from endcap import Variant
+
     def shop(customer):
         listed = client.recommend(customer)
         product, token = listed.products[0].product_id, listed.attribution_token

@@ -49,6 +49,10 @@ rows:
         unit: reqps
         queries:
           '{{method}}': 'sum by (method) (rate(endcap_rpc_seconds_count{$shop, component=~"router|ingest"}[$rate]))'
+      - title: Searches by shard
+        unit: reqps
+        about: The replicas of a slice should share them evenly.
+        queries: {'{{pod}}': 'rate(endcap_shard_searches_total{$here}[$rate])'}
 
   - title: Errors
     panels:

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from prometheus_client import Counter
+
 from endcap import limits
 from endcap.compute import growing
 from endcap.compute.sparse import Sparse
@@ -26,6 +28,7 @@ from endcap_model_server import wire
 from endcap_model_server.handover import Handover
 from endcap_model_server.node import HEARTBEAT_SECONDS, Node
 
+_SEARCHES = Counter("endcap_shard_searches", "Searches that this shard was sent.")
 _INLINE_PRODUCTS = 250_000
 """A slice this small is searched within a millisecond, which is not worth a trip to another thread."""
 
@@ -51,6 +54,7 @@ class Shard(Node[Slice]):
 
     async def Search(self, requests: AsyncIterator[pb.SearchRequest]) -> AsyncIterator[pb.SearchResponse]:
         async for request in requests:
+            _SEARCHES.inc()
             yield await self._search(request)
 
     async def GetVectors(self, requests: AsyncIterator[pb.GetVectorsRequest]) -> AsyncIterator[pb.GetVectorsResponse]:
@@ -62,7 +66,10 @@ class Shard(Node[Slice]):
         return super().loops(port)
 
     def ready(self) -> bool:
-        return self.plan is not None and all(version in self.versions for version in self.plan.live.values() if version)
+        """With every live version or, before the first has gone live, with one that is coming."""
+        if self.plan is None or (self.plan.live and not self.versions):
+            return False
+        return all(version in self.versions for version in self.plan.live.values() if version)
 
     def follow(self, plan: parameters_pb2.HeartbeatResponse) -> None:
         super().follow(plan)

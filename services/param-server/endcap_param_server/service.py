@@ -105,6 +105,10 @@ class ParameterServer(Service):
         limits.check_id("customer_id", request.customer_id)
         return pb.GetCustomerResponse(row=self._library.customer(request.version, request.customer_id))
 
+    def ready(self) -> bool:
+        """So that one with wrong credentials does not replace one that works."""
+        return self._fleet.aimed
+
     def loops(self, port: int) -> list[Loop]:
         return [
             every(self._store.poll_seconds, self._follow_store),

@@ -1,6 +1,7 @@
 """A tenant's part of the store, which is a directory or an S3 prefix."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -77,7 +78,8 @@ class Location:
         try:
             yield
         except expected as error:
-            raise Unavailable(f"cannot use the store at {self.url}: {str(error).splitlines()[0]}") from error
+            cause = re.sub(r" in [\d.]+\w?s\b", "", str(error).splitlines()[0])  # so that a repeat is logged once
+            raise Unavailable(f"cannot use the store at {self.url}: {cause}") from error
 
     @property
     def _absent(self) -> bool:
