@@ -1,25 +1,24 @@
 """The chart, installed as docs/kubernetes.md says."""
 
 import json
+import os
+import re
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 
-from endcap.runtime import keys
-from tests.access import certificates
 from tests.cluster.api import Cluster, Refused
 from tests.support import until
 
 CHART = Path(__file__).parents[2] / "helm/endcap"
 TLS_NAME = "endcap"
-ELSEWHERE = {
-    "store": {"url": "s3://shop"},
-    "redis": {"url": "rediss://redis.invalid?password_file=/etc/redis/password"},
-}
-"""What `staging` and `prod` must be told, for tests that start no pod."""
+_GUIDE = (CHART.parents[1] / "docs/kubernetes.md").read_text()
+ELSEWHERE = yaml.safe_load(re.search(r"```yaml\n(.*?)```", _GUIDE, re.DOTALL)[1])
+"""What the guide tells `staging` and `prod`, for tests that start no pod."""
 
 
 @dataclass
@@ -34,15 +33,15 @@ class Release:
 
     def make_secrets(self, store, redis):
         """The four that `staging` and `prod` refer to. Returns an admin key."""
-        _, key = keys.create(self.folder / "keys", "default", "admin")
-        keys.create(self.folder / "keys", "default", keys.INTERNAL)
-        certificates.issue(certificates.authority(self.folder / "authority"), self.folder / "tls", TLS_NAME)
+        script = re.search(r"```sh\n(endcap keys create.*?)```", _GUIDE, re.DOTALL)[1]
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        printed = subprocess.check_output(["sh", "-ec", script], cwd=self.folder, env={"PATH": path}, text=True)
         made = {
             name: {path.name: path.read_text() for path in (self.folder / name).iterdir()} for name in ("keys", "tls")
         }
         for name, content in (made | {"store": store, "redis": redis}).items():
             self.cluster.secret(self.namespace, f"endcap-{name}", content)
-        return key
+        return printed.split()[0]
 
     def install(self, *options):
         """Or upgrade."""

@@ -19,14 +19,12 @@ from tests.support import until
 
 pytestmark = pytest.mark.slow
 PODS = {"dev": 8, "staging": 8, "prod": 10}  # prod's routers stay at one, since no autoscaler runs here
-IMPORTS = {"imports": {"sources": {"orders": {"kind": "events", "sourceSecret": {"name": "shop", "key": "url"}}}}}
 
 
 @pytest.fixture(scope="module")
 def releases(cluster):
     releases = {
-        name: Release(cluster, name, {"spark": {"enabled": True}} if name == "dev" else ELSEWHERE | IMPORTS)
-        for name in PODS
+        name: Release(cluster, name, {"spark": {"enabled": True}} if name == "dev" else ELSEWHERE) for name in PODS
     }
     for release in releases.values():
         release.install()
@@ -34,8 +32,9 @@ def releases(cluster):
 
 
 def containers(release):
-    pods = until(lambda: len(pods := release.all("pods")) == PODS[release.environment] and pods)
-    return [(pod["spec"], pod["spec"]["containers"][0]) for pod in pods.values()]
+    listed = partial(release.cluster.pods, release.namespace, "!job-name")  # an import may come due at any time
+    pods = until(lambda: len(pods := listed()) == PODS[release.environment] and pods)
+    return [(pod["spec"], pod["spec"]["containers"][0]) for pod in pods]
 
 
 @pytest.mark.parametrize("environment", PODS)
