@@ -12,14 +12,34 @@ from tests.cluster.running import Running
 from tests.support import until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
+VALUES = {
+    "settings": {"trials": 2},
+    "trainer": {"resources": {"limits": {"cpu": 1}}},
+    "networkPolicy": {"egress": [], "clients": []},
+}
+THREADS = """
+from endcap.runtime.settings import load
+load()
+import polars, scipy.linalg, threadpoolctl
+from endcap.compute.kernels import thread_count
+print({thread_count(), polars.thread_pool_size(), *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())})
+"""
 
 
-def test_the_notes_lead_to_recommendations_that_outlast_the_bundled_servers(node, small_shop):
-    release = Running(node, "dev", {"settings": {"trials": 2}, "networkPolicy": {"egress": [], "clients": []}})
+@pytest.fixture(scope="module")
+def release(node):
+    release = Running(node, "dev", VALUES)
     release.upgrade()
+    return release
+
+
+def test_a_pod_with_one_cpu_has_one_thread_in_every_pool(release):
+    assert release.execute("python", "-c", THREADS) == "{1}\n"
+
+
+def test_the_notes_lead_to_recommendations(release, small_shop):
     with pytest.raises(AssertionError, match="no model is published"):
         release.helm("test", "endcap", "--logs")
-
     with watched(release) as seen:
         importing, training = re.findall(r"deploy/endcap-trainer -- ([^<\n]*)", release.helm("get", "notes", "endcap"))
         assert "15,000 added" in release.execute(*shlex.split(importing), input=small_shop[0].write_csv())
@@ -28,15 +48,16 @@ def test_the_notes_lead_to_recommendations_that_outlast_the_bundled_servers(node
     assert {("ingest", "store", 8333), ("router", "redis", 6379), ("shard", "param-server", 50055)} <= seen.keys()
     assert forbidden(release, seen) == []
 
-    with release.client() as client:
-        client.track("newcomer", small_shop[0]["product_id"][0])
+
+def test_events_outlast_a_restart_of_the_bundled_redis_and_store(release):
+    def counted():
+        with suppress(Unavailable):
+            return client.status().events
+
+    with release.client() as client, release.explained():
+        before = client.status().events
+        client.track("newcomer", "p1")
         for name in ("redis", "store"):
-            node.cluster.call("DELETE", f"/api/v1/namespaces/{release.namespace}/pods/endcap-{name}-0")
+            release.cluster.call("DELETE", f"/api/v1/namespaces/{release.namespace}/pods/endcap-{name}-0")
         release.upgrade()
-        with release.explained():
-            until(lambda: counted(client) == 15_001, 200)
-
-
-def counted(client):
-    with suppress(Unavailable):
-        return client.status().events
+        until(lambda: counted() == before + 1, 200)

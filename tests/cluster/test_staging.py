@@ -7,7 +7,7 @@ from itertools import cycle, islice
 
 import pytest
 
-from endcap import Event
+from endcap import Event, Variant
 from endcap.errors import EndcapError, Unauthenticated
 from endcap.store.location import Location
 from endcap.store.store import Store
@@ -46,7 +46,7 @@ def release(node, tmp_path_factory, small_shop):
         release.connections = stack.enter_context(watched(release))
         release.run_now("endcap-import-orders")
         release.run_now("endcap-import-catalogue")
-        release.execute(*TRAIN, "--spark=k8s", "--executors=2", "--executor-cores=1", "--executor-memory-mb=1024")
+        release.execute(*TRAIN)
         yield release
 
 
@@ -100,10 +100,16 @@ def unharmed(client):
 
 
 def test_it_serves_from_s3_what_spark_executors_trained(release, client):
+    size = ["--executors=2", "--executor-cores=1", "--executor-memory-mb=1024"]
+    release.execute(*TRAIN, "--no-tune", "--set=iterations=3", "--alias=spark", "--spark=k8s", *size)
     executors = [pod for pod in release.node.pods.values() if pod.metadata["labels"].get("spark-role") == "executor"]
     assert len(executors) == 2
     until(lambda: not release.pods("spark-driver") and not release.pods("spark-executor"))
-    assert {customer: ids(client.recommend(customer)) for customer in CUSTOMERS} == exported(Store(STORE), CUSTOMERS)
+    served = {customer: ids(client.recommend(customer, alias="spark")) for customer in CUSTOMERS}
+    assert served == exported(Store(STORE), CUSTOMERS, alias="spark")
+
+
+def test_the_helm_test_gets_a_list(release):
     assert Store(STORE).promoted("main").version in release.helm("test", "endcap", "--logs")
 
 
@@ -173,8 +179,6 @@ def shopper(release, address):
 
 
 def test_every_dashboard_and_alert_query_has_data(release, client):
-    from endcap import Variant
-
     def shop(customer):
         listed = client.recommend(customer)
         product, token = listed.products[0].product_id, listed.attribution_token

@@ -88,6 +88,19 @@ def test_changing_the_number_of_shards_changes_no_list(deployment, client, serve
     assert all(ids(response) == expected[customer] for customer, response in outcomes)
 
 
+def test_a_shard_that_restarts_after_the_old_versions_files_are_gone_loads_the_current_one(
+    deployment, client, served_store
+):
+    old = publish(served_store, factors=16)
+    live(client, old)
+    live(client, new := publish(served_store, factors=24))
+    files = served_store.versions.location / old
+    files.delete(files.names())
+    with down(deployment, "shard-1"):
+        pass
+    assert (client.recommend("c1").model_version, client.status().shards[1].versions) == (new, [new])
+
+
 def test_serving_outlives_the_parameter_server(deployment, client, served_store):
     with load(client, CUSTOMERS) as outcomes:
         with down(deployment, "param-server"):
