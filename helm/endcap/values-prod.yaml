@@ -26,7 +26,7 @@ evaluator:
   resources: {requests: {cpu: 2, memory: 16Gi}, limits: {cpu: 8, memory: 16Gi}}
 spark:
   enabled: true
-  resources: {requests: {cpu: "2", memory: 16Gi}, limits: {memory: 16Gi}}
+  resources: {requests: {cpu: 2, memory: 16Gi}, limits: {memory: 16Gi}}
 
 monitoring:
   prometheus: {enabled: true}

@@ -94,7 +94,7 @@ evaluator:
 spark:
   enabled: false
   image: endcap-spark
-  resources: {requests: {cpu: "1", memory: 4Gi}, limits: {memory: 8Gi}}  # the driver's
+  resources: {requests: {cpu: 1, memory: 4Gi}, limits: {memory: 8Gi}}  # the driver's
 
 # Each entry of `sources` is a CronJob that runs `endcap import`:
 #   catalogue: {kind: products, source: s3://exports/products.csv, schedule: "0 * * * *"}
