@@ -13,6 +13,7 @@ from endcap.errors import InvalidInput
 from endcap.ranking import path
 from endcap.ranking.customers import Customers
 from endcap.ranking.model import Model
+from endcap.ranking.shelf import Shelf, Stack
 from endcap.store import layout
 from tests.models.support import CONTEXTS, VARIANTS, furnished_shop, lists_of, same_model, unowned
 from tests.support import dataset_of
@@ -57,7 +58,7 @@ def test_slices_give_the_lists_of_the_whole(variant, count):
     model = fitted(variant)
     customers = customers_of(model)
     slices = [model.slice(shop().products.shard(index, count)) for index in range(count)]
-    found = [path.search(shapes, customers.queries, unowned(customers), 10, model.head.depth) for shapes in slices]
+    found = [path.search(Shelf(shapes), customers.stack, unowned(customers), 10, model.head.depth) for shapes in slices]
     assert same_lists(
         path.rank(model.head, customers, found, 10, unowned(customers)), path.recommend(model, customers, 10)
     )
@@ -66,8 +67,10 @@ def test_slices_give_the_lists_of_the_whole(variant, count):
 def test_a_slice_with_no_products_finds_nothing(variant):
     model = fitted(variant)
     customers = customers_of(model)
-    found = path.search(model.slice(np.zeros(0, np.int32)), customers.queries, unowned(customers), 5, model.head.depth)
-    assert all((picks == top.NOTHING).all() for picks in found.picks.values())
+    found = path.search(
+        Shelf(model.slice(np.zeros(0, np.int32))), customers.stack, unowned(customers), 5, model.head.depth
+    )
+    assert (found.picks == top.NOTHING).all()
 
 
 def test_saving_and_loading_changes_no_list(variant, tmp_path):
@@ -105,7 +108,7 @@ def test_search_finds_the_best_of_the_scores_that_evaluation_sees(variant):
     for name, shape in model.shapes.items():
         scores, owned = shape.scores(customers.queries[name]), customers.histories.owned
         scores[owned.to_scipy(scores.shape[1]).toarray() > 0] = -np.inf
-        picks = top.best(shape.search(customers.queries[name], owned, 5), 5)
+        picks = top.best(model.shelf.search(Stack.of({name: customers.queries[name]}), owned, 5)[:, 0], 5)
         found = np.where(picks == top.NOTHING, 0, top.scores(picks))
         np.testing.assert_allclose(found, -np.sort(-scores)[:, :5], rtol=1e-4, atol=1e-6)
 

@@ -103,7 +103,7 @@ def test_the_kernel_predicts_what_lightgbm_does():
 def test_the_pool_holds_every_sources_score_and_cause_for_each_sources_best():
     model = fitted()
     batch = customers(model, range(20))
-    pool = path.search(model.shapes, batch.queries, unowned(batch), 5, 5).pool
+    pool = path.search(model.shelf, batch.stack, unowned(batch), 5, 5).pool
     owned = batch.histories.owned.to_scipy(400).toarray() > 0
     for source, name in enumerate(sorted(model.shapes)):
         scores = model.shapes[name].scores(batch.queries[name])
@@ -121,7 +121,7 @@ def test_the_pool_holds_every_sources_score_and_cause_for_each_sources_best():
 def test_a_brands_share_is_the_part_of_the_history_that_has_that_brand():
     now, _ = Hybrid(**QUICK).gather(shop(), silent)
     batch = customers(fitted(), range(30))
-    pool = path.search(fitted().shapes, batch.queries, unowned(batch), 5, 5).pool
+    pool = path.search(fitted().shelf, batch.stack, unowned(batch), 5, 5).pool
     table = features.of(now.traits, batch.histories, pool)
     brands = shop().details.catalogue["brand"].to_list()
     for row in range(30):

@@ -13,6 +13,7 @@ from endcap.ranking import path
 from endcap.ranking.customers import Customers
 from endcap.ranking.local import Local
 from endcap.ranking.placing import Level
+from endcap.ranking.shelf import Shelf
 from endcap.runtime.answers import Answers
 from endcap.runtime.offline import Offline
 from endcap.runtime.settings import Settings
@@ -40,10 +41,10 @@ class Sliced(Local):
 
     def __init__(self, model, look_up, up):
         super().__init__("v", model, look_up)
-        self._slices = [model.slice(model.head.encoding.products.shard(index, 3)) for index in up]
+        self._slices = [Shelf(model.slice(model.head.encoding.products.shard(index, 3))) for index in up]
 
     async def search(self, search):
-        return [path.search(shapes, *search) for shapes in self._slices]
+        return [path.search(shelf, *search) for shelf in self._slices]
 
 
 @cache

@@ -6,6 +6,7 @@ from endcap.compute import top
 from endcap.compute.sparse import Sparse
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
+from endcap.ranking.shelf import Shelf, Stack
 
 
 @pytest.mark.parametrize("kind", [Neighbours, Priors])
@@ -25,6 +26,7 @@ def test_a_sparse_search_is_a_stable_sort_of_the_dense_scores(kind, n, step):
     scores = (dense[1] @ dense[0] + overall)[:, here]
     np.testing.assert_array_equal(shape.scores(queries), scores)
     eligible = (dense[2][:, here] == 0) & ((scores > 0) | (kind is Priors))
-    for row, found in enumerate(top.products(top.best(shape.search(queries, excluded, n), n))):
+    picks = Shelf({"it": shape}).search(Stack.of({"it": queries}), excluded, n)[:, 0]
+    for row, found in enumerate(top.products(top.best(picks, n))):
         order = np.argsort(-scores[row], kind="stable")
         assert found[found >= 0].tolist() == here[order[eligible[row, order]]][:n].tolist()

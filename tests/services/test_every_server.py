@@ -24,7 +24,7 @@ CALLS = {
     "param-server": ("ParameterService/ListVersions", {}, "versions"),
     "shard-0": (
         "ShardService/Search",
-        {"version": None, "n": 1, "queries": {"als": {"values": "P" * 170 + "A="}}},
+        {"version": None, "n": 1, "queries": {"sources": ["als"], "vectors": {"als": "P" * 170 + "A="}}},
         "picks",
     ),
 }

@@ -58,10 +58,14 @@ def test_a_requests_context_reaches_the_shards(deployment, client, served_store,
 def test_a_shard_skips_columns_that_it_lacks_and_refuses_a_query_that_does_not_fit(deployment, served_store):
     def search(columns, weights):
         query = {"columns": np.array(columns, np.int32).tobytes(), "values": np.ones(weights, np.float32).tobytes()}
-        request = SearchRequest(version=served_store.promoted("knn").version, n=3, queries={"knn": query})
+        request = SearchRequest(
+            version=served_store.promoted("knn").version,
+            n=3,
+            queries={"sources": ["knn"], "lengths": [len(columns)], **query},
+        )
         return next(ShardServiceStub(channel).Search(iter([request])))
 
     with channels.channel(deployment.members["shard-0"].address) as channel:
         assert search([-1, 5, 400], 3) == search([5], 1) != search([], 0)
-        with status(StatusCode.INVALID_ARGUMENT, "knn"):
+        with status(StatusCode.INVALID_ARGUMENT, "as many columns and values"):
             search([1, 2], 1)

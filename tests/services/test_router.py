@@ -138,15 +138,12 @@ def test_a_shard_refuses_arrays_that_do_not_fit(deployment, served_store):
     version = served_store.promoted("main").version
     with channels.channel(deployment.members["shard-0"].address) as channel:
         shard = ShardServiceStub(channel)
-        queries = [{"queries": {"als": {"values": bytes(8)}}}, {"queries": {"other": {}}}]
-        for fields in (
-            *queries,
-            {"excluded": b"abc"},
-            {"only": b"\xff" * 4},
-            {"wanted": bytes(8)},
-            {"criteria": b"[1"},
-        ):
-            with status(StatusCode.INVALID_ARGUMENT, next(iter(fields))):
+        usual = {"sources": ["als"], "vectors": {"als": bytes(128)}}
+        wrong = {"vectors": {"als": bytes(8)}, "sources": ["other"], "lengths": [0]}
+        arrays = {"excluded": b"abc", "only": b"\xff" * 4, "wanted": bytes(8), "criteria": b"[1"}
+        for name, value in (wrong | arrays).items():
+            fields = {"queries": usual | {name: value}} if name in wrong else {"queries": usual, name: value}
+            with status(StatusCode.INVALID_ARGUMENT, name):
                 next(shard.Search(iter([SearchRequest(version=version, n=1, **fields)])))
         with status(StatusCode.NOT_FOUND):
             next(shard.Search(iter([SearchRequest(version="other", n=1)])))

@@ -33,7 +33,7 @@ class _Empty:
         return wire.factors([], self.head.sources, products)
 
     async def search(self, search: Search) -> list[Candidates]:
-        return [Candidates.none(search.queries)]
+        return [Candidates.none(len(search.stack.sources))]
 
 
 def rehearse(head: Head) -> None:

@@ -61,4 +61,4 @@ class Remote:
         answers, complete = await self.lookup.shards.ask("Search", request)
         self.stages.search += time.monotonic() - started
         self.degraded |= not complete
-        return [wire.candidates(answer) for answer in answers]
+        return [wire.candidates(answer, len(search.stack.sources)) for answer in answers]

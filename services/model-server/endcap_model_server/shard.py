@@ -16,7 +16,8 @@ from endcap.ranking import path
 from endcap.ranking.catalogue import Catalogue
 from endcap.ranking.customers import Customers
 from endcap.ranking.eligible import Eligible
-from endcap.ranking.model import Model, Shapes
+from endcap.ranking.model import Model
+from endcap.ranking.shelf import Shelf
 from endcap.ranking.version import Search
 from endcap.runtime import channels
 from endcap.runtime.server import Loop
@@ -35,12 +36,12 @@ _INLINE_PRODUCTS = 250_000
 
 @dataclass(frozen=True)
 class Slice:
-    shapes: Shapes
+    shelf: Shelf
     catalogue: Catalogue
     products: int
 
     def search(self, request: pb.SearchRequest) -> pb.SearchResponse:
-        return wire.search_response(path.search(self.shapes, *wire.search_of(request, self.shapes, self.catalogue)))
+        return wire.search_response(path.search(self.shelf, *wire.search_of(request, self.shelf, self.catalogue)))
 
 
 class Shard(Node[Slice]):
@@ -59,7 +60,7 @@ class Shard(Node[Slice]):
 
     async def GetVectors(self, requests: AsyncIterator[pb.GetVectorsRequest]) -> AsyncIterator[pb.GetVectorsResponse]:
         async for request in requests:
-            yield wire.vectors_response(request, self._slice(request.version).shapes)
+            yield wire.vectors_response(request, self._slice(request.version).shelf.shapes)
 
     def loops(self, port: int) -> list[Loop]:
         self._address = channels.address(self.settings.advertised_host or self.settings.host, port)
@@ -97,8 +98,8 @@ class Shard(Node[Slice]):
 
     def prepare(self, model: Model) -> Slice:
         head = model.head
-        held = Slice(model.shapes, head.catalogue, len(head.encoding.products) // self._count)
-        nobody = Search(Customers.from_rows(head, [None]).queries, Eligible(head.catalogue, Sparse.empty(1)), 1, 1)
+        held = Slice(model.shelf, head.catalogue, len(head.encoding.products) // self._count)
+        nobody = Search(Customers.from_rows(head, [None]).stack, Eligible(head.catalogue, Sparse.empty(1)), 1, 1)
         held.search(wire.search_request("", nobody))
         return held
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -17,7 +18,7 @@ from endcap.ranking.filters import AVAILABLE, Criteria
 from endcap.ranking.model import Shapes, Source
 from endcap.ranking.path import Candidates
 from endcap.ranking.pool import Pool
-from endcap.ranking.shape import Queries
+from endcap.ranking.shelf import Shelf, Stack
 from endcap.ranking.version import Search
 from endcap.v1 import shard_pb2 as pb
 
@@ -26,10 +27,18 @@ _USUAL = (AVAILABLE,)
 
 
 def search_request(version: str, search: Search) -> pb.SearchRequest:
-    eligible = search.eligible
+    eligible, (sources, dense, sparse) = search.eligible, search.stack
+    queries = pb.Queries(
+        sources=sources,
+        vectors={name: vector.tobytes() for name, vector in dense.items()},
+        lengths=sparse.lengths.tolist(),
+        columns=sparse.columns.tobytes(),
+        values=sparse.values.tobytes(),
+    )
     criteria = b"" if eligible.criteria == _USUAL else _CRITERIA.dump_json(eligible.criteria, exclude_defaults=True)
-    request = pb.SearchRequest(
+    return pb.SearchRequest(
         version=version,
+        queries=queries,
         excluded=eligible.excluded.columns.tobytes(),
         n=search.n,
         depth=search.depth,
@@ -38,41 +47,34 @@ def search_request(version: str, search: Search) -> pb.SearchRequest:
         products=len(eligible.catalogue),
         wanted=None if search.wanted is None else search.wanted.tobytes(),
     )
-    for name, query in search.queries.items():
-        packed = request.queries[name]
-        if isinstance(query, Sparse):
-            packed.values, packed.columns = query.values.tobytes(), query.columns.tobytes()
-        else:
-            packed.values = query.tobytes()
-    return request
 
 
-def search_of(request: pb.SearchRequest, shapes: Shapes, catalogue: Catalogue) -> Search:
+def search_of(request: pb.SearchRequest, shelf: Shelf, catalogue: Catalogue) -> Search:
     limits.check_list_length(request.n)
     if not 0 <= request.depth <= limits.LIST_LENGTH:
         raise InvalidInput(f"depth must be from 0 to {limits.LIST_LENGTH:,}, not {request.depth}")
-    queries = {name: _query(name, packed, shapes) for name, packed in request.queries.items()}
+    shelf.check(stack := _stack(request.queries))
     only, wanted = (
         _products(name, getattr(request, name)) if request.HasField(name) else None for name in ("only", "wanted")
     )
     excluded = Sparse.row(_array("excluded", request.excluded, np.int32))
     eligible = Eligible(catalogue, excluded, _criteria(request.criteria), only, request.products or None)
-    return Search(queries, eligible, request.n, request.depth, wanted)
+    return Search(stack, eligible, request.n, request.depth, wanted)
 
 
 def search_response(candidates: Candidates) -> pb.SearchResponse:
-    response = pb.SearchResponse(picks={name: picks.tobytes() for name, picks in candidates.picks.items()})
+    response = pb.SearchResponse(picks=candidates.picks.tobytes())
     if pool := candidates.pool:
         response.pool, response.scores, response.causes = (array.tobytes() for array in pool[1:])
     return response
 
 
-def candidates(response: pb.SearchResponse) -> Candidates:
-    picks = {name: np.frombuffer(picks, np.int64)[None] for name, picks in response.picks.items()}
+def candidates(response: pb.SearchResponse, sources: int) -> Candidates:
+    picks = np.frombuffer(response.picks, np.int64).reshape(1, sources, -1)
     if not response.pool:
         return Candidates(picks)
     products = _array("pool", response.pool, np.int32)
-    scores = _array("scores", response.scores, np.float32).reshape(len(picks), len(products))
+    scores = _array("scores", response.scores, np.float32).reshape(sources, len(products))
     causes = _array("causes", response.causes, np.int32).reshape(scores.shape)
     return Candidates(picks, Pool(np.array([0, len(products)]), products, scores, causes))
 
@@ -99,20 +101,13 @@ def factors(responses: Sequence[pb.GetVectorsResponse], sources: Mapping[str, So
     return shapes
 
 
-def _query(name: str, packed: pb.Query, shapes: Shapes) -> Queries:
-    if name not in shapes:
-        raise InvalidInput(f"queries: {name!r:.80} is not a source of this version")
-    values, columns = _array("queries", packed.values, np.float32), _array("queries", packed.columns, np.int32)
-    width = shapes[name].width
-    if isinstance(shapes[name], Factors):
-        if len(values) != width:
-            raise InvalidInput(f"queries: {name} has {width} factors, not {len(values)}")
-        return values[None]
-    if len(values) != len(columns):
-        raise InvalidInput(f"queries: {name} needs one value for each column")
-    query = Sparse(np.array([0, len(columns)]), columns, values)
-    known = columns.view(np.uint32) < width  # the router may have heard of a new product first
-    return query if known.all() else query.where(known)
+def _stack(queries: pb.Queries) -> Stack:
+    indptr = np.array([0, *accumulate(queries.lengths)])
+    columns, values = _array("columns", queries.columns, np.int32), _array("values", queries.values, np.float32)
+    if not (queries.sources and indptr[-1] == len(columns) == len(values)):
+        raise InvalidInput("queries needs sources, and as many columns and values as its lengths add up to")
+    dense = {name: _array("vectors", vector, np.float32)[None] for name, vector in queries.vectors.items()}
+    return Stack(tuple(queries.sources), dense, Sparse(indptr, columns, values))
 
 
 @lru_cache(maxsize=64)

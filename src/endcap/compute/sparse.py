@@ -91,8 +91,8 @@ def offsets(lengths: Array) -> Array:
 
 def stacked(parts: Sequence[Sparse]) -> Sparse:
     """One below the other."""
-    if len(parts) == 1:
-        return parts[0]
+    if len(parts) < 2:
+        return parts[0] if parts else Sparse.empty(0)
     lengths, columns, values = zip(*((part.lengths, part.columns, part.values) for part in parts), strict=True)
     return Sparse(offsets(np.concatenate(lengths)), np.concatenate(columns), np.concatenate(values))
 

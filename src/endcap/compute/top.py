@@ -22,7 +22,7 @@ def empty(rows: int, n: int) -> Array:
 
 def best(picks: Array, n: int) -> Array:
     """The `n` best of each row, best first."""
-    return np.sort(picks)[:, : -n - 1 : -1]
+    return np.sort(picks)[..., : -n - 1 : -1]
 
 
 def products(picks: Array) -> Array:
@@ -33,6 +33,11 @@ def scores(picks: Array) -> Array:
     bits = (picks >> 32).astype(np.int32)
     result: Array = (bits ^ ((bits >> 31) & _LOW_31)).view(np.float32)
     return result
+
+
+@inline
+def product_of(pick: int) -> int:
+    return -1 if pick == NOTHING else _LOW_31 - (pick & _LOW_31)
 
 
 @inline

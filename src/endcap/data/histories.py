@@ -106,13 +106,12 @@ class Histories:
         return self._totals(0, 0.0, np.inf, held=True)
 
     def _totals(self, now: int, fade: float, window: float, *, held: bool) -> Sparse:
-        def total(rows: slice) -> tuple[Array, Array, Array]:
-            return _sum_pairs(self.indptr[rows.start : rows.stop + 1], self.events, now, fade, window, held)
+        def total(rows: slice) -> Sparse:
+            return Sparse(*_sum_pairs(self.indptr[rows.start : rows.stop + 1], self.events, now, fade, window, held))
 
-        small = len(self) < 2
-        parts = [total(slice(0, len(self)))] if small else in_parallel(total, balanced_blocks(self.indptr, 2**18))
-        lengths, columns, values = parts[0] if small else map(np.concatenate, zip(*parts, strict=True))
-        return Sparse(sparse.offsets(lengths), columns, values)
+        if len(self) < 2:
+            return total(slice(0, len(self)))
+        return sparse.stacked(in_parallel(total, balanced_blocks(self.indptr, 2**18)))
 
 
 @kernel
@@ -120,10 +119,10 @@ def _sum_pairs(
     indptr: Array, events: Array, now: int, fade: float, window: float, held: bool
 ) -> tuple[Array, Array, Array]:
     """Sum each run of one product. A return takes its share of the purchases before it, down to zero."""
-    lengths = np.zeros(len(indptr) - 1, np.int64)
+    offsets = np.zeros(len(indptr), np.int64)
     columns, values = np.empty(indptr[-1] - indptr[0], np.int32), np.empty(indptr[-1] - indptr[0], np.float32)
     size = 0
-    for row in range(len(lengths)):
+    for row in range(len(indptr) - 1):
         looked = bought = quantity = 0.0
         for at in range(indptr[row], indptr[row + 1]):
             event = events[at]
@@ -139,10 +138,10 @@ def _sum_pairs(
                 looked += weight
             if at + 1 == indptr[row + 1] or events[at + 1]["product"] != event["product"]:
                 columns[size], values[size] = event["product"], quantity if held else looked + bought
-                if values[size] > 0:
-                    size, lengths[row] = size + 1, lengths[row] + 1
+                size += values[size] > 0
                 looked = bought = quantity = 0.0
-    return lengths, columns[:size], values[:size]
+        offsets[row + 1] = size
+    return offsets, columns[:size], values[:size]
 
 
 @kernel

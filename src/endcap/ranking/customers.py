@@ -14,7 +14,9 @@ from endcap.data.details import Context
 from endcap.data.histories import Histories
 from endcap.ranking.factors import Factors
 from endcap.ranking.model import Head, Shapes
+from endcap.ranking.readers import ByHistory
 from endcap.ranking.shape import Queries
+from endcap.ranking.shelf import Stack
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,18 @@ class Customers:
         """For each source, a row for each customer."""
         contexts = self.contexts or [{}] * len(self)
         queries: dict[str, Queries] = {}
+        read: dict[object, Queries] = {}  # several sources read a history alike
         for name, source in self.head.sources.items():
-            if source.reader:
-                queries[name] = source.reader(self.histories, contexts)
+            if reader := source.reader:
+                key = (reader.now, reader.half_life_days) if isinstance(reader, ByHistory) else name
+                queries[name] = read[key] = read[key] if key in read else reader(self.histories, contexts)
             else:
                 queries[name] = self.vectors[name] if source.fold_in else Sparse.empty(len(self))
         return queries
+
+    @property
+    def stack(self) -> Stack:
+        return Stack.of(self.queries)
 
     def take(self, rows: Array) -> Customers:
         vectors = {name: vectors[rows] for name, vectors in self.vectors.items()}

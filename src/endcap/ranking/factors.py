@@ -49,7 +49,7 @@ class Factors:
         in_parallel(work, blocks(len(queries), 64))
         return picks
 
-    def rate(self, queries: Array, wanted: Sparse, scores: Array, causes: Array) -> None:
+    def rate(self, queries: Array, wanted: Sparse, scores: Array) -> None:
         scan.rate(self.vectors, self.products, queries, wanted, scores)
 
     def scores(self, queries: Array) -> Array:

@@ -30,7 +30,7 @@ class Local:
         return self.model.shapes
 
     async def search(self, search: Search) -> list[path.Candidates]:
-        return [path.search(self.model.shapes, *search)]
+        return [path.search(self.model.shelf, *search)]
 
 
 def table(version: Local, ids: pl.Series, customers: Customers, placement: Placement, n: int) -> pl.DataFrame:

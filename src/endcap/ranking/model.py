@@ -22,6 +22,7 @@ from endcap.ranking.ranker import Ranker
 from endcap.ranking.readers import ByCluster, ByHistory, Reader
 from endcap.ranking.rhythm import Rhythm
 from endcap.ranking.shape import Shape
+from endcap.ranking.shelf import Shelf
 
 Kind = TypeVar("Kind", bound=Learning)
 SHAPES: dict[str, type[Shape]] = {shape.kind: shape for shape in (Factors, Neighbours, Priors)}
@@ -122,6 +123,10 @@ class Head:
 class Model:
     head: Head
     shapes: Shapes
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        return Shelf(self.shapes)
 
     def slice(self, products: Array) -> Shapes:
         return {name: shape.take(products) for name, shape in self.shapes.items()}

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
-from endcap.compute import Array, top
+from endcap.compute import Array
 from endcap.compute.sparse import Sparse
 from endcap.ranking import links
+from endcap.ranking.links import Links
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,9 @@ class Neighbours:
         places = np.searchsorted(self.products, products)
         return type(self)(products, links.narrowed(self.similarities, places, len(self.products)))
 
-    def search(self, queries: Sparse, excluded: Sparse, n: int, allowed: Array = top.EVERY) -> Array:
-        return links.search(
-            self.similarities, self._zeros, np.zeros(0, np.int64), self.products, queries, excluded, allowed, n
-        )
-
-    def rate(self, queries: Sparse, wanted: Sparse, scores: Array, causes: Array) -> None:
-        links.rate(self.similarities, self._zeros, self.products, queries, wanted, scores, causes)
+    @property
+    def links(self) -> Links:
+        return Links(self.similarities, np.zeros(0, np.float32), np.zeros(0, np.int64))
 
     def scores(self, queries: Sparse) -> Array:
-        return links.scores(self.similarities, self._zeros, queries)
-
-    @cached_property
-    def _zeros(self) -> Array:
-        return np.zeros(len(self.products), np.float32)
+        return links.scores(self.similarities, np.zeros(len(self.products), np.float32), queries)

@@ -3,7 +3,7 @@
 `search` is the first half, which each shard runs on its slice. `rank` is the second.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,9 +17,10 @@ from endcap.data.ids import at
 from endcap.ranking import launches
 from endcap.ranking.customers import Customers
 from endcap.ranking.eligible import Eligible
-from endcap.ranking.model import Head, Model, Shapes, Source
+from endcap.ranking.model import Head, Model, Source
 from endcap.ranking.pool import Pool
-from endcap.ranking.shape import Queries
+from endcap.ranking.priors import Priors
+from endcap.ranking.shelf import Shelf, Stack
 
 BEST_SELLER = "best seller"
 TABLE = pl.Schema(
@@ -38,15 +39,14 @@ _POOLED_CUSTOMERS = 1_024  # at a time, since each has features for hundreds of 
 class Candidates:
     """What one slice found."""
 
-    picks: Mapping[str, Array]
-    """For each source, a row for each customer."""
+    picks: Array
+    """(customers, sources in order of name, n)."""
     pool: Pool | None = None
 
     @classmethod
-    def none(cls, sources: Iterable[str]) -> Self:
+    def none(cls, sources: int) -> Self:
         """For one customer."""
-        picks = dict.fromkeys(sources, top.empty(1, 1))
-        return cls(picks, Pool.blank(np.zeros(2, np.int64), np.zeros(0, np.int32), len(picks)))
+        return cls(top.empty(sources, 2)[None], Pool.blank(np.zeros(2, np.int64), np.zeros(0, np.int32), sources))
 
 
 @dataclass(frozen=True)
@@ -91,22 +91,25 @@ def recommend(model: Model, customers: Customers, n: int) -> Lists:
         parts = (vars(recommend(model, batch, n)).values() for batch in batches)
         return Lists(*map(np.concatenate, zip(*parts, strict=True)))
     eligible = Eligible(head.catalogue, customers.histories.owned)
-    lists = rank(head, customers, [search(model.shapes, customers.queries, eligible, n, head.depth)], n, eligible)
+    lists = rank(head, customers, [search(model.shelf, customers.stack, eligible, n, head.depth)], n, eligible)
     return with_launches(lists, customers, eligible, n)
 
 
 def search(
-    shapes: Shapes,
-    queries: Mapping[str, Queries],
-    eligible: Eligible,
-    n: int,
-    depth: int = 0,
-    wanted: Array | None = None,
+    shelf: Shelf, stack: Stack, eligible: Eligible, n: int, depth: int = 0, wanted: Array | None = None
 ) -> Candidates:
     """Each source's `n` best, and with a `depth` the pool of that many from each, joined by any `wanted` products."""
-    excluded, allowed = eligible.excluded, eligible.allowed
-    picks = {name: shapes[name].search(query, excluded, max(n, depth), allowed) for name, query in queries.items()}
-    return Candidates(picks, Pool.of(shapes, queries, picks, depth, wanted) if depth and picks else None)
+    picks = shelf.search(stack, eligible.excluded, max(n, depth), eligible.allowed)
+    return Candidates(picks, Pool.of(shelf, stack, picks, depth, wanted) if depth else None)
+
+
+def overall(scores: Priors, eligible: Eligible, n: int) -> Candidates:
+    """The same for scores that are alike for everyone."""
+    return search(Shelf({"": scores}), Stack(("",), {}, Sparse.empty(eligible.excluded.rows)), eligible, n)
+
+
+def joined(slices: Sequence[Candidates]) -> Array:
+    return np.concatenate([found.picks for found in slices], axis=2)
 
 
 def rank(head: Head, customers: Customers, slices: Sequence[Candidates], n: int, eligible: Eligible) -> Lists:
@@ -114,19 +117,19 @@ def rank(head: Head, customers: Customers, slices: Sequence[Candidates], n: int,
     picks, strangers = top.empty(len(customers), n), np.zeros(len(customers), bool)
     sources, causes = np.zeros(picks.shape, np.uint8), np.full(picks.shape, -1, np.int32)
     if head.ranker and (pools := [found.pool for found in slices if found.pool]):
-        pool, leaders = Pool.merged(pools, [found.picks for found in slices], head.depth)
+        pool, leaders = Pool.merged(pools, joined(slices), head.depth)
         picks, entries = head.ranker.best(customers.histories, pool, n)
         strangers = np.diff(customers.histories.indptr) == 0
         picks[strangers] = top.NOTHING
         ranked = picks != top.NOTHING
         leading = leaders[entries[ranked]]
         sources[ranked], causes[ranked] = head.by_name[leading], pool.causes[leading, entries[ranked]]
-    for source, name in enumerate(head.sources if slices else ()):
-        if (picks[:, -1] == top.NOTHING).any():
-            _fill(picks, sources, top.best(np.hstack([found.picks[name] for found in slices]), n), source)
+    for source, place in enumerate(np.argsort(head.by_name) if slices else ()):
+        if (picks[:, -1] != top.NOTHING).all():
+            break
+        _fill(picks, sources, top.best(np.hstack([found.picks[:, place] for found in slices]), n), source)
     if (picks[:, -1] == top.NOTHING).any():
-        popular = head.best_sellers.search(Sparse.empty(len(customers)), eligible.excluded, n, eligible.allowed)
-        _fill(picks, sources, top.best(popular, n), len(head.sources))
+        _fill(picks, sources, top.best(overall(head.best_sellers, eligible, n).picks[:, 0], n), len(head.sources))
     scores = np.minimum.accumulate(top.scores(picks), axis=1) if head.ranker else top.scores(picks)
     return Lists(top.products(picks), scores, sources, causes, strangers)
 

@@ -121,10 +121,10 @@ async def page(version: Version, plan: Plan, ask: Ask) -> Page:
     customer, eligible, n = plan.customer, plan.eligible, ask.placement.reach(ask.n)
     if plan.own:
         head = replace(customer.head, sources={"own": Source(reason=plan.own.reason)}, ranker=None)
-        found = [path.search({"own": plan.own.scores}, {"own": Sparse.empty(1)}, eligible, n)]
+        found = [path.overall(plan.own.scores, eligible, n)]
     else:
         head = customer.head
-        if not (found := await version.search(Search(customer.queries, eligible, n, head.depth))):
+        if not (found := await version.search(Search(customer.stack, eligible, n, head.depth))):
             return await page(version, plan.stepped_down(), ask)
     lists = path.rank(head, customer, found, n, eligible)
     if ask.placement.kind == "for-you" and ask.placement.explore and not (plan.own or ask.offset):

@@ -1,6 +1,6 @@
 """The candidates that a ranker orders: every source's best few, each with every source's score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from endcap.compute import Array, top
 from endcap.compute.kernels import kernel
 from endcap.compute.sparse import Sparse
-from endcap.ranking.shape import Queries, Shape
+from endcap.ranking.shelf import Shelf, Stack
 
 
 class Pool(NamedTuple):
@@ -27,28 +27,20 @@ class Pool(NamedTuple):
         return cls(indptr, products, np.zeros(shape, np.float32), np.full(shape, -1, np.int32))
 
     @classmethod
-    def of(
-        cls,
-        shapes: Mapping[str, Shape],
-        queries: Mapping[str, Queries],
-        picks: Mapping[str, Array],
-        depth: int,
-        wanted: Array | None = None,
-    ) -> Self:
+    def of(cls, shelf: Shelf, stack: Stack, picks: Array, depth: int, wanted: Array | None = None) -> Self:
         """One slice's pool, from what its sources found, and for one customer those of `wanted` that it has."""
-        indptr, products, _ = _union(_best([picks], depth))
+        indptr, products, _ = _union(top.best(picks, depth))
         if wanted is not None:
-            here = np.intersect1d(wanted, shapes[next(iter(picks))].products, assume_unique=True)
+            here = np.intersect1d(wanted, shelf.products, assume_unique=True)
             indptr, products, _ = Sparse.row(np.union1d(products, here))
-        pool, entries = cls.blank(indptr, products, len(picks)), Sparse(indptr, products, np.empty(0, np.float32))
-        for source, name in enumerate(sorted(picks)):
-            shapes[name].rate(queries[name], entries, pool.scores[source], pool.causes[source])
+        pool = cls.blank(indptr, products, len(stack.sources))
+        shelf.rate(stack, Sparse(indptr, products, np.empty(0, np.float32)), pool.scores, pool.causes)
         return pool
 
     @classmethod
-    def merged(cls, pools: Sequence[Self], picks: Sequence[Mapping[str, Array]], depth: int) -> tuple[Self, Array]:
+    def merged(cls, pools: Sequence[Self], picks: Array, depth: int) -> tuple[Self, Array]:
         """The pool that one slice of all the products would have, and the source that puts each candidate highest."""
-        indptr, products, sources = _union(_best(picks, depth))
+        indptr, products, sources = _union(top.best(picks, depth))
         return cls.gathered(pools, indptr, products), sources
 
     @classmethod
@@ -60,15 +52,12 @@ class Pool(NamedTuple):
         return whole
 
 
-def _best(slices: Sequence[Mapping[str, Array]], depth: int) -> Array:
-    """(customers, sources, depth) products, best first."""
-    picks = np.concatenate([np.stack([found[name] for name in sorted(found)], axis=1) for found in slices], axis=2)
-    return top.products(np.sort(picks)[:, :, : -depth - 1 : -1])
-
-
 @kernel
 def _union(best: Array) -> tuple[Array, Array, Array]:
-    """Each customer's distinct products as offsets and entries, and the source in which each has its best place."""
+    """Each customer's distinct products as offsets and entries, and the source in which each has its best place.
+
+    `best` is (customers, sources, depth) picks, best first.
+    """
     customers, count, depth = best.shape
     indptr, products, sources = (
         np.zeros(customers + 1, np.int64),
@@ -79,7 +68,9 @@ def _union(best: Array) -> tuple[Array, Array, Array]:
     for row in range(customers):
         for source in range(count):
             for place in range(depth):
-                keys[source * depth + place] = np.int64(best[row, source, place]) << 32 | place << 8 | source
+                keys[source * depth + place] = (
+                    np.int64(top.product_of(best[row, source, place])) << 32 | place << 8 | source
+                )
         last = -1
         for key in np.sort(keys):
             if key >> 32 > last:

@@ -7,9 +7,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from endcap.compute import Array, top
+from endcap.compute import Array
 from endcap.compute.sparse import Sparse
 from endcap.ranking import links
+from endcap.ranking.links import Links
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,9 @@ class Priors:
         places = np.searchsorted(self.products, products)
         return type(self)(products, self.overall[places], links.narrowed(self.segments, places, len(self.products)))
 
-    def search(self, queries: Sparse, excluded: Sparse, n: int, allowed: Array = top.EVERY) -> Array:
-        return links.search(self.segments, self.overall, self._best_first, self.products, queries, excluded, allowed, n)
-
-    def rate(self, queries: Sparse, wanted: Sparse, scores: Array, causes: Array) -> None:
-        links.rate(self.segments, self.overall, self.products, queries, wanted, scores, causes)
+    @cached_property
+    def links(self) -> Links:
+        return Links(self.segments, self.overall, np.argsort(-self.overall, kind="stable"))
 
     def scores(self, queries: Sparse) -> Array:
         return links.scores(self.segments, self.overall, queries)
@@ -55,8 +54,4 @@ class Priors:
     @cached_property
     def ranking(self) -> Array:
         """The products, best first."""
-        return np.asarray(self.products[self._best_first])
-
-    @cached_property
-    def _best_first(self) -> Array:
-        return np.argsort(-self.overall, kind="stable")
+        return np.asarray(self.products[self.links.best_first])

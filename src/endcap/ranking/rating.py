@@ -7,7 +7,7 @@ import numpy as np
 
 from endcap.compute import Array
 from endcap.compute.sparse import Sparse
-from endcap.ranking import features
+from endcap.ranking import features, path
 from endcap.ranking.placing import Ask, Level, Own, Page, Plan, page
 from endcap.ranking.pool import Pool
 from endcap.ranking.version import Search, Version
@@ -49,10 +49,10 @@ async def rate(version: Version, plan: Plan, products: Array) -> Rating:
         scores[shared] = own.overall[np.searchsorted(own.products, products[shared])]
         return Rating(plan, scores)
     depth = head.depth or 1
-    found = await version.search(Search(customer.queries, plan.eligible, 1, depth, products))
+    found = await version.search(Search(customer.stack, plan.eligible, 1, depth, products))
     if not (pools := [each.pool for each in found if each.pool]):
         return await rate(version, plan.stepped_down(), products)
-    natural, _ = Pool.merged(pools, [each.picks for each in found], depth)
+    natural, _ = Pool.merged(pools, path.joined(found), depth)
     pool = Pool.gathered(pools, *Sparse.row(np.union1d(natural.products, products))[:2])
     if head.ranker and len(customer.histories.events):
         scores = head.ranker.scores(customer.histories, pool)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
-from endcap.compute import Array, top
+from endcap.compute import Array
 from endcap.compute.sparse import Sparse
 
 Queries: TypeAlias = Array | Sparse
@@ -30,15 +30,6 @@ class Shape(Protocol):
 
     def take(self, products: Array) -> Self:
         """A shard's part: only these products, which keep their indexes."""
-
-    def search(self, queries: Any, excluded: Sparse, n: int, allowed: Array = top.EVERY) -> Array:
-        """Each query's exact `n` best picks (see `compute.top`) among the `allowed` products, in no order."""
-
-    def rate(self, queries: Any, wanted: Sparse, scores: Array, causes: Array) -> None:
-        """Write a score for each entry of `wanted`, whose products are all here, into the zeros `scores`.
-
-        Where one column of a sparse query adds most to it, write that into `causes`.
-        """
 
     def scores(self, queries: Any) -> Array:
         """Each query's score for every product."""

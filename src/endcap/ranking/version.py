@@ -1,6 +1,5 @@
 """A model version as one call sees it, whether its products are in this process or behind shards."""
 
-from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from endcap.compute import Array
@@ -8,13 +7,13 @@ from endcap.ranking.customers import Customers
 from endcap.ranking.eligible import Eligible
 from endcap.ranking.model import Head, Shapes
 from endcap.ranking.path import Candidates
-from endcap.ranking.shape import Queries
+from endcap.ranking.shelf import Stack
 
 
 class Search(NamedTuple):
     """The arguments of `path.search` for one customer."""
 
-    queries: Mapping[str, Queries]
+    stack: Stack
     eligible: Eligible
     n: int
     depth: int

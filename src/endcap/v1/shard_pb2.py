@@ -25,17 +25,15 @@ _sym_db = _symbol_database.Default()
 from endcap.v1 import access_pb2 as endcap_dot_v1_dot_access__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65ndcap/v1/shard.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\"\xb8\x02\n\rSearchRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x36\n\x07queries\x18\x02 \x03(\x0b\x32%.endcap.v1.SearchRequest.QueriesEntry\x12\x10\n\x08\x65xcluded\x18\x03 \x01(\x0c\x12\t\n\x01n\x18\x04 \x01(\x05\x12\r\n\x05\x64\x65pth\x18\x05 \x01(\x05\x12\x10\n\x08\x63riteria\x18\x06 \x01(\x0c\x12\x11\n\x04only\x18\x07 \x01(\x0cH\x00\x88\x01\x01\x12\x15\n\x08products\x18\x08 \x01(\rH\x01\x88\x01\x01\x12\x13\n\x06wanted\x18\t \x01(\x0cH\x02\x88\x01\x01\x1a@\n\x0cQueriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.endcap.v1.Query:\x02\x38\x01\x42\x07\n\x05_onlyB\x0b\n\t_productsB\t\n\x07_wanted\"(\n\x05Query\x12\x0e\n\x06values\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\x0c\"\xa1\x01\n\x0eSearchResponse\x12\x33\n\x05picks\x18\x01 \x03(\x0b\x32$.endcap.v1.SearchResponse.PicksEntry\x12\x0c\n\x04pool\x18\x02 \x01(\x0c\x12\x0e\n\x06scores\x18\x03 \x01(\x0c\x12\x0e\n\x06\x63\x61uses\x18\x04 \x01(\x0c\x1a,\n\nPicksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"6\n\x11GetVectorsRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08products\x18\x02 \x01(\x0c\"\x93\x01\n\x12GetVectorsResponse\x12\x10\n\x08products\x18\x01 \x01(\x0c\x12;\n\x07vectors\x18\x02 \x03(\x0b\x32*.endcap.v1.GetVectorsResponse.VectorsEntry\x1a.\n\x0cVectorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x32\xac\x01\n\x0cShardService\x12G\n\x06Search\x12\x18.endcap.v1.SearchRequest\x1a\x19.endcap.v1.SearchResponse\"\x04\x98\xb8\x18\x04(\x01\x30\x01\x12S\n\nGetVectors\x12\x1c.endcap.v1.GetVectorsRequest\x1a\x1d.endcap.v1.GetVectorsResponse\"\x04\x98\xb8\x18\x04(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65ndcap/v1/shard.proto\x12\tendcap.v1\x1a\x16\x65ndcap/v1/access.proto\"\xe3\x01\n\rSearchRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12#\n\x07queries\x18\x02 \x01(\x0b\x32\x12.endcap.v1.Queries\x12\x10\n\x08\x65xcluded\x18\x03 \x01(\x0c\x12\t\n\x01n\x18\x04 \x01(\x05\x12\r\n\x05\x64\x65pth\x18\x05 \x01(\x05\x12\x10\n\x08\x63riteria\x18\x06 \x01(\x0c\x12\x11\n\x04only\x18\x07 \x01(\x0cH\x00\x88\x01\x01\x12\x15\n\x08products\x18\x08 \x01(\rH\x01\x88\x01\x01\x12\x13\n\x06wanted\x18\t \x01(\x0cH\x02\x88\x01\x01\x42\x07\n\x05_onlyB\x0b\n\t_productsB\t\n\x07_wanted\"\xae\x01\n\x07Queries\x12\x0f\n\x07sources\x18\x01 \x03(\t\x12\x30\n\x07vectors\x18\x02 \x03(\x0b\x32\x1f.endcap.v1.Queries.VectorsEntry\x12\x0f\n\x07lengths\x18\x03 \x03(\r\x12\x0f\n\x07\x63olumns\x18\x04 \x01(\x0c\x12\x0e\n\x06values\x18\x05 \x01(\x0c\x1a.\n\x0cVectorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"M\n\x0eSearchResponse\x12\r\n\x05picks\x18\x01 \x01(\x0c\x12\x0c\n\x04pool\x18\x02 \x01(\x0c\x12\x0e\n\x06scores\x18\x03 \x01(\x0c\x12\x0e\n\x06\x63\x61uses\x18\x04 \x01(\x0c\"6\n\x11GetVectorsRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08products\x18\x02 \x01(\x0c\"\x93\x01\n\x12GetVectorsResponse\x12\x10\n\x08products\x18\x01 \x01(\x0c\x12;\n\x07vectors\x18\x02 \x03(\x0b\x32*.endcap.v1.GetVectorsResponse.VectorsEntry\x1a.\n\x0cVectorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x32\xac\x01\n\x0cShardService\x12G\n\x06Search\x12\x18.endcap.v1.SearchRequest\x1a\x19.endcap.v1.SearchResponse\"\x04\x98\xb8\x18\x04(\x01\x30\x01\x12S\n\nGetVectors\x12\x1c.endcap.v1.GetVectorsRequest\x1a\x1d.endcap.v1.GetVectorsResponse\"\x04\x98\xb8\x18\x04(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'endcap.v1.shard_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SEARCHREQUEST_QUERIESENTRY']._loaded_options = None
-  _globals['_SEARCHREQUEST_QUERIESENTRY']._serialized_options = b'8\001'
-  _globals['_SEARCHRESPONSE_PICKSENTRY']._loaded_options = None
-  _globals['_SEARCHRESPONSE_PICKSENTRY']._serialized_options = b'8\001'
+  _globals['_QUERIES_VECTORSENTRY']._loaded_options = None
+  _globals['_QUERIES_VECTORSENTRY']._serialized_options = b'8\001'
   _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._loaded_options = None
   _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_options = b'8\001'
   _globals['_SHARDSERVICE'].methods_by_name['Search']._loaded_options = None
@@ -43,21 +41,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SHARDSERVICE'].methods_by_name['GetVectors']._loaded_options = None
   _globals['_SHARDSERVICE'].methods_by_name['GetVectors']._serialized_options = b'\230\270\030\004'
   _globals['_SEARCHREQUEST']._serialized_start=61
-  _globals['_SEARCHREQUEST']._serialized_end=373
-  _globals['_SEARCHREQUEST_QUERIESENTRY']._serialized_start=276
-  _globals['_SEARCHREQUEST_QUERIESENTRY']._serialized_end=340
-  _globals['_QUERY']._serialized_start=375
-  _globals['_QUERY']._serialized_end=415
-  _globals['_SEARCHRESPONSE']._serialized_start=418
-  _globals['_SEARCHRESPONSE']._serialized_end=579
-  _globals['_SEARCHRESPONSE_PICKSENTRY']._serialized_start=535
-  _globals['_SEARCHRESPONSE_PICKSENTRY']._serialized_end=579
-  _globals['_GETVECTORSREQUEST']._serialized_start=581
-  _globals['_GETVECTORSREQUEST']._serialized_end=635
-  _globals['_GETVECTORSRESPONSE']._serialized_start=638
-  _globals['_GETVECTORSRESPONSE']._serialized_end=785
-  _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_start=739
-  _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_end=785
-  _globals['_SHARDSERVICE']._serialized_start=788
-  _globals['_SHARDSERVICE']._serialized_end=960
+  _globals['_SEARCHREQUEST']._serialized_end=288
+  _globals['_QUERIES']._serialized_start=291
+  _globals['_QUERIES']._serialized_end=465
+  _globals['_QUERIES_VECTORSENTRY']._serialized_start=419
+  _globals['_QUERIES_VECTORSENTRY']._serialized_end=465
+  _globals['_SEARCHRESPONSE']._serialized_start=467
+  _globals['_SEARCHRESPONSE']._serialized_end=544
+  _globals['_GETVECTORSREQUEST']._serialized_start=546
+  _globals['_GETVECTORSREQUEST']._serialized_end=600
+  _globals['_GETVECTORSRESPONSE']._serialized_start=603
+  _globals['_GETVECTORSRESPONSE']._serialized_end=750
+  _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_start=419
+  _globals['_GETVECTORSRESPONSE_VECTORSENTRY']._serialized_end=465
+  _globals['_SHARDSERVICE']._serialized_start=753
+  _globals['_SHARDSERVICE']._serialized_end=925
 # @@protoc_insertion_point(module_scope)

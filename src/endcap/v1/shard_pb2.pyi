@@ -24,27 +24,6 @@ class SearchRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    @_typing.final
-    class QueriesEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> Global___Query: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: Global___Query | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
     VERSION_FIELD_NUMBER: _builtins.int
     QUERIES_FIELD_NUMBER: _builtins.int
     EXCLUDED_FIELD_NUMBER: _builtins.int
@@ -73,14 +52,14 @@ class SearchRequest(_message.Message):
     wanted: _builtins.bytes
     """Products that join the pool, eligible or not, as ascending int32."""
     @_builtins.property
-    def queries(self) -> _containers.MessageMap[_builtins.str, Global___Query]:
+    def queries(self) -> Global___Queries:
         """A query for each source to search."""
 
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
-        queries: _abc.Mapping[_builtins.str, Global___Query] | None = ...,
+        queries: Global___Queries | None = ...,
         excluded: _builtins.bytes = ...,
         n: _builtins.int = ...,
         depth: _builtins.int = ...,
@@ -89,7 +68,7 @@ class SearchRequest(_message.Message):
         products: _builtins.int | None = ...,
         wanted: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_only", b"_only", "_products", b"_products", "_wanted", b"_wanted", "only", b"only", "products", b"products", "wanted", b"wanted"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_only", b"_only", "_products", b"_products", "_wanted", b"_wanted", "only", b"only", "products", b"products", "queries", b"queries", "wanted", b"wanted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["_only", b"_only", "_products", b"_products", "_wanted", b"_wanted", "criteria", b"criteria", "depth", b"depth", "excluded", b"excluded", "n", b"n", "only", b"only", "products", b"products", "queries", b"queries", "version", b"version", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -109,39 +88,13 @@ class SearchRequest(_message.Message):
 Global___SearchRequest: _TypeAlias = SearchRequest  # noqa: Y015
 
 @_typing.final
-class Query(_message.Message):
-    """What one source is asked."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    VALUES_FIELD_NUMBER: _builtins.int
-    COLUMNS_FIELD_NUMBER: _builtins.int
-    values: _builtins.bytes
-    """As float32: the customer's vector for factors, or else a weight for each of the columns."""
-    columns: _builtins.bytes
-    """As int32: products for neighbours, or segments for priors. Empty for factors."""
-    def __init__(
-        self,
-        *,
-        values: _builtins.bytes = ...,
-        columns: _builtins.bytes = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "values", b"values"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Query: _TypeAlias = Query  # noqa: Y015
-
-@_typing.final
-class SearchResponse(_message.Message):
-    """The candidates."""
+class Queries(_message.Message):
+    """What the sources are asked."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
-    class PicksEntry(_message.Message):
+    class VectorsEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KEY_FIELD_NUMBER: _builtins.int
@@ -160,24 +113,66 @@ class SearchResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    PICKS_FIELD_NUMBER: _builtins.int
-    POOL_FIELD_NUMBER: _builtins.int
-    SCORES_FIELD_NUMBER: _builtins.int
-    CAUSES_FIELD_NUMBER: _builtins.int
-    pool: _builtins.bytes
-    """The products that are among any source's best `depth`, as ascending int32."""
-    scores: _builtins.bytes
-    """For each source in order of name, its float32 score for every product of the pool."""
-    causes: _builtins.bytes
-    """Laid out like the scores, as int32: the column of the query that adds most to each, or -1."""
+    SOURCES_FIELD_NUMBER: _builtins.int
+    VECTORS_FIELD_NUMBER: _builtins.int
+    LENGTHS_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    columns: _builtins.bytes
+    """As int32: products for neighbours, or segments for priors. One that the shard does not know adds nothing."""
+    values: _builtins.bytes
+    """As float32: a weight for each column."""
     @_builtins.property
-    def picks(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
-        """For each source, max(n, depth) int64 in no order. Each packs a score and a product such that larger is better."""
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The sources, in order of name. At least one."""
+
+    @_builtins.property
+    def vectors(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
+        """For each of them that has factors, the customer's vector as float32."""
+
+    @_builtins.property
+    def lengths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each of the others, how many of the columns and values are its own."""
 
     def __init__(
         self,
         *,
-        picks: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
+        vectors: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        lengths: _abc.Iterable[_builtins.int] | None = ...,
+        columns: _builtins.bytes = ...,
+        values: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "lengths", b"lengths", "sources", b"sources", "values", b"values", "vectors", b"vectors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Queries: _TypeAlias = Queries  # noqa: Y015
+
+@_typing.final
+class SearchResponse(_message.Message):
+    """The candidates."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PICKS_FIELD_NUMBER: _builtins.int
+    POOL_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    CAUSES_FIELD_NUMBER: _builtins.int
+    picks: _builtins.bytes
+    """For each source in turn, max(n, depth) int64 in no order. Each packs a score and a product such that larger is better."""
+    pool: _builtins.bytes
+    """The products that are among any source's best `depth`, as ascending int32."""
+    scores: _builtins.bytes
+    """For each source in turn, its float32 score for every product of the pool."""
+    causes: _builtins.bytes
+    """Laid out like the scores, as int32: the column of the query that adds most to each, or -1."""
+    def __init__(
+        self,
+        *,
+        picks: _builtins.bytes = ...,
         pool: _builtins.bytes = ...,
         scores: _builtins.bytes = ...,
         causes: _builtins.bytes = ...,

@@ -19,6 +19,7 @@ from endcap.ranking.customers import Customers
 from endcap.ranking.eligible import Eligible
 from endcap.ranking.features import Traits
 from endcap.ranking.model import Head
+from endcap.ranking.shelf import Shelf
 
 K = 10
 _DISCOUNTS = 1 / np.log2(np.arange(K) + 2)
@@ -44,8 +45,8 @@ class Lessons:
         head = Head.bare(split.past.encoding, parts.sources, best_sellers(split.past))
         ids, histories, contexts, truth = split.gathered(contexts=head.learns_from_context)
         contexts = [context if row % 2 else {} for row, context in enumerate(contexts)]  # many requests have none
-        queries = Customers.of(head, histories, parts.shapes, contexts).queries
-        pool = path.search(parts.shapes, queries, Eligible(head.catalogue, histories.owned), depth, depth).pool
+        stack = Customers.of(head, histories, parts.shapes, contexts).stack
+        pool = path.search(Shelf(parts.shapes), stack, Eligible(head.catalogue, histories.owned), depth, depth).pool
         assert pool
         rows = sparse.row_of_each(pool.indptr)
         taken = np.isin(rows << 32 | pool.products, sparse.row_of_each(truth.indptr) << 32 | truth.columns)
