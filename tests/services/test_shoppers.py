@@ -24,15 +24,19 @@ BEFORE, AFTER = PRODUCTS.reshape(TASTES, LIKED), PRODUCTS.reshape(LIKED, TASTES)
 random = np.random.default_rng(0)
 
 
+def orders(tastes, end):
+    """Four products that each customer likes, bought within a day."""
+    return [
+        {"customer_id": f"c{number}", "product_id": product, "timestamp": end - timedelta(random.random())}
+        for number in range(CUSTOMERS)
+        for product in random.choice(tastes[number % TASTES], 4, replace=False).tolist()
+    ]
+
+
 @pytest.fixture(scope="module")
 def served_store(tmp_path_factory):
     store, long_ago = Store(str(tmp_path_factory.mktemp("store"))), datetime.now(UTC) - timedelta(days=200)
-    orders = [
-        {"customer_id": f"c{number}", "product_id": product, "timestamp": long_ago + timedelta(random.random())}
-        for number in range(CUSTOMERS)
-        for product in random.choice(BEFORE[number % TASTES], 4, replace=False).tolist()
-    ]
-    store.lake.import_events(as_events(pl.DataFrame(orders)))
+    store.lake.import_events(as_events(pl.DataFrame(orders(BEFORE, long_ago))))
     settings = {"factors": 20, "half_life_days": 30, "window_days": None, "regularization": 5, "alpha": 5}
     assert Run(store, Job.new(store, Recipe(model="als", settings=settings, trials=2), "main")).publish() == "published"
     publish(store, "plain", "popular")
@@ -47,13 +51,13 @@ def deployment(served_store):
 
 
 def visit(client, tastes):
-    """Everyone sees a list, may click and buy what they like in it, and carts two things that they like."""
+    """Everyone sees a list, may click and buy what they like in it, and views two things that they like."""
     events = []
     for number in range(CUSTOMERS):
         listed, liked = client.recommend(customer := f"c{number}"), tastes[number % TASTES].tolist()
         who = {"customer_id": customer, "timestamp": datetime.now(UTC), "price": 5}
         wanted = random.choice(liked, 2, replace=False).tolist()
-        events += [Event(**who, product_id=product, type="cart") for product in wanted]
+        events += [Event(**who, product_id=product, type="view") for product in wanted]
         for product in [product for product in ids(listed) if product in liked and random.random() < 0.15][:1]:
             events.append(Event(**who, product_id=product, type="click", attribution_token=listed.attribution_token))
             if random.random() < 0.5:
@@ -108,6 +112,7 @@ def test_a_change_of_taste_triggers_a_retrain_that_restores_quality(deployment, 
     before = quality(client, BEFORE)
     until(lambda: visit(client, BEFORE) or gauge(deployment, "endcap_hit_rate", alias="main", period="recent"))
     assert [run.cause for run in client.runs()] == ["request"]
+    client.write_events(Event(**order) for order in orders(AFTER, datetime.now(UTC)))
     assert "better than best sellers" in until(retrained, 180).result.verdict.reason
     until(lambda: client.recommend("c1").model_version != first)
     after, stale = quality(client, AFTER), quality(client, AFTER, "stale")
