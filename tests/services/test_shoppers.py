@@ -37,7 +37,7 @@ def orders(tastes, end):
 def served_store(tmp_path_factory):
     store, long_ago = Store(str(tmp_path_factory.mktemp("store"))), datetime.now(UTC) - timedelta(days=200)
     store.lake.import_events(as_events(pl.DataFrame(orders(BEFORE, long_ago))))
-    settings = {"factors": 20, "half_life_days": 30, "window_days": None, "regularization": 5, "alpha": 5}
+    settings = {"factors": 20, "half_life_days": None, "window_days": 100, "regularization": 5, "alpha": 5}
     assert Run(store, Job.new(store, Recipe(model="als", settings=settings, trials=2), "main")).publish() == "published"
     publish(store, "plain", "popular")
     return store
@@ -46,21 +46,23 @@ def served_store(tmp_path_factory):
 @pytest.fixture(scope="module")
 def deployment(served_store):
     online = {"sample_per_second": 1_000, "hit_seconds": 1, "recent_seconds": 8}
-    with running(served_store, 1, check_seconds=0.3, online=online, retraining={"main": {"drift": 0.4}}) as deployment:
+    weights = {"view": 0, "click": 0}  # weeks pass in seconds here, so browsing in the old taste cannot fade
+    watchful = {"check_seconds": 0.3, "online": online, "retraining": {"main": {"drift": 0.4}}}
+    with running(served_store, shards=1, weights=weights, **watchful) as deployment:
         yield deployment
 
 
-def visit(client, tastes):
-    """Everyone sees a list, may click and buy what they like in it, and views two things that they like."""
+def visit(client, tastes, taking="view", buying=False):
+    """Everyone sees a list, may click and buy what they like in it, and takes two things that they like."""
     events = []
     for number in range(CUSTOMERS):
         listed, liked = client.recommend(customer := f"c{number}"), tastes[number % TASTES].tolist()
         who = {"customer_id": customer, "timestamp": datetime.now(UTC), "price": 5}
         wanted = random.choice(liked, 2, replace=False).tolist()
-        events += [Event(**who, product_id=product, type="view") for product in wanted]
+        events += [Event(**who, product_id=product, type=taking) for product in wanted]
         for product in [product for product in ids(listed) if product in liked and random.random() < 0.15][:1]:
             events.append(Event(**who, product_id=product, type="click", attribution_token=listed.attribution_token))
-            if random.random() < 0.5:
+            if buying and random.random() < 0.5:
                 events.append(Event(**who, product_id=product))
         if number % 50 == 49:
             client.write_events(events)
@@ -85,7 +87,7 @@ def test_a_planted_lift_is_found_and_its_variant_is_promoted(deployment, client,
     client.start_experiment("smart", [Variant(name="control", alias="plain"), Variant(name="als")])
     until(lambda: versions() == {live["main"], live["plain"]})
     for _ in range(2):
-        visit(client, BEFORE)
+        visit(client, BEFORE, buying=True)
     results = until(found)
     assert (sum(variant.customers for variant in results.variants), results.skewed) == (CUSTOMERS, False)
     until(lambda: (gauge(deployment, "endcap_experiment_gain", metric="revenue", bound="low") or 0) > 0)
@@ -105,7 +107,7 @@ def quality(client, tastes, alias="main"):
 
 def test_a_change_of_taste_triggers_a_retrain_that_restores_quality(deployment, client, served_store):
     def retrained():
-        visit(client, AFTER)
+        visit(client, AFTER, "cart")
         return next((run for run in client.runs() if (run.cause, run.outcome) == ("drift", "published")), None)
 
     client.promote(first := served_store.promoted("main").version, "stale")
