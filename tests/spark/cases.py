@@ -1,16 +1,51 @@
 """A lake with everything that makes reading it hard, and ways to compare what two engines made of it."""
 
+import pickle
+
 import numpy as np
 import polars as pl
+from pyspark import cloudpickle
 
 from endcap import models
+from endcap.compute.blocks import Here
+from endcap.data.dataset import Dataset
 from endcap.data.events import as_events
 from endcap.ranking.customers import Customers
+from endcap.store import counting
+from endcap.training.engine import Engine
 from tests.models.support import furnished_shop
 from tests.support import filled
 
 EXACT = ["als", "knn", "content", "trending", "popular", "random"]
 EXACT += ["knn-pearson-order", "knn-likelihood-trending", "knn-cosine-sequence"]
+
+
+class Apart(Here):
+    """As on Spark, work that mentions a data set cannot be sent."""
+
+    def __reduce__(self):
+        raise pickle.PicklingError("a function that is mapped over blocks refers to blocks")
+
+    def spread(self, values):
+        return Apart(values)
+
+    def map(self, work, *others):
+        cloudpickle.dumps(work)
+        return Apart(super().map(work, *others).collect())
+
+    def exchange(self):
+        return Apart(super().exchange().collect())
+
+
+class InBlocks(Engine):
+    name = "in blocks"
+
+    def __init__(self, count):
+        self.count = count
+
+    def dataset(self, store, snapshot, weights):
+        parts = counting.counted(Apart(store.lake.slices(snapshot, self.count)))
+        return Dataset.of_parts(parts, store.lake.products(snapshot), weights)
 
 
 def awkward(store):

@@ -1,59 +1,27 @@
 """Every step of training gives over several blocks what it gives over one. No Java is needed for that."""
 
-import pickle
 
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyspark import cloudpickle
 
 from endcap import defaults, models
 from endcap.compute.blocks import Here
 from endcap.compute.routes import Routes
 from endcap.compute.tally import Tally
-from endcap.data.dataset import Dataset
 from endcap.data.holdout import Holdout, Slices
 from endcap.data.prefilter import Prefilter
 from endcap.evaluation import scoring
-from endcap.store import counting
 from endcap.store.published import Published
 from endcap.store.store import Store
-from endcap.training.engine import HERE, Engine
+from endcap.training.engine import HERE
 from endcap.training.job import Job, Run
 from endcap.training.recipe import Recipe
 from tests.models.support import VARIANTS
-from tests.spark.cases import EXACT, assert_agree, awkward, fitted
+from tests.spark.cases import EXACT, InBlocks, assert_agree, awkward, fitted
 from tests.support import events, filled
-
-
-class Apart(Here):
-    """As on Spark, work that mentions a data set cannot be sent."""
-
-    def __reduce__(self):
-        raise pickle.PicklingError("a function that is mapped over blocks refers to blocks")
-
-    def spread(self, values):
-        return Apart(values)
-
-    def map(self, work, *others):
-        cloudpickle.dumps(work)
-        return Apart(super().map(work, *others).collect())
-
-    def exchange(self):
-        return Apart(super().exchange().collect())
-
-
-class InBlocks(Engine):
-    name = "in blocks"
-
-    def __init__(self, count):
-        self.count = count
-
-    def dataset(self, store, snapshot, weights):
-        parts = counting.counted(Apart(store.lake.slices(snapshot, self.count)))
-        return Dataset.of_parts(parts, store.lake.products(snapshot), weights)
 
 
 @pytest.fixture(scope="module")

@@ -38,8 +38,10 @@ def engine(master: str | None, store: Store, settings: Settings, progress: Progr
 
         yield HERE
         return
-    if not master.startswith(("local", "spark://", "k8s://", "yarn")):
-        raise InvalidInput(f"--spark takes local[N], spark://HOST:PORT, k8s://URL or yarn, not {master!r}")
+    if not master.startswith(("local", "spark://", "k8s://")):
+        raise InvalidInput(
+            f"--spark takes local[N], spark://HOST:PORT, k8s://URL or, with --server, k8s: not {master!r}"
+        )
     _require_spark()
     from endcap.spark import properties
     from endcap.spark.engine import Spark
@@ -47,7 +49,7 @@ def engine(master: str | None, store: Store, settings: Settings, progress: Progr
 
     spark = settings.spark
     address = properties.Address(settings.host, settings.advertised_host, settings.allow_unauthenticated)
-    ours = {"spark.app.name": "endcap", "spark.log.level": "INFO" if settings.log_level == "debug" else "OFF"}
+    ours = {"spark.log.level": "INFO" if settings.log_level == "debug" else "OFF"}
     progress("starting Spark's executors", 0)
     with session(ours | properties.of(master, spark, address), store.work, spark.start_seconds) as cluster:
         yield Spark(cluster, spark.block_events)

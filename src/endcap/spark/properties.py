@@ -47,7 +47,10 @@ def of(master: str, settings: SparkSettings, address: Address) -> dict[str, str]
     }
     local, kubernetes = master.startswith("local"), master.startswith("k8s://")
     host, advertised, allow_unauthenticated = Address() if local else address
+    if host in ("0.0.0.0", "::") and not advertised:
+        raise InvalidInput(f"executors cannot call a driver at {host}: set advertised_host to this machine's address")
     chosen: dict[str, object] = _ALWAYS | {
+        "spark.app.name": "endcap",
         "spark.master": master,
         "spark.driver.memory": f"{heap}m",
         "spark.driver.bindAddress": host,

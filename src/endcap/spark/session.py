@@ -6,6 +6,7 @@ import secrets
 import shutil
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
@@ -25,15 +26,21 @@ def session(properties: Mapping[str, str], work: Location, start_seconds: float)
     """Its scratch folder is in `work`, and is deleted at the end."""
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise NotReady("Spark needs Java 17 or later: put java on PATH, or set JAVA_HOME")
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # which is not used here
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", properties["spark.driver.bindAddress"])
     scratch = Location(str(work.folder or work.url)) / f"spark-{secrets.token_hex(8)}"
+    with explaining(), ExitStack() as stack:
+        stack.callback(lambda: scratch.delete(scratch.names()))
+        context = stack.enter_context(SparkContext(conf=SparkConf().setAll(list(properties.items())), batchSize=1))
+        _greet(cluster := Cluster(context, scratch), start_seconds)
+        yield cluster
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
     try:
-        with ExitStack() as stack:
-            stack.callback(lambda: scratch.delete(scratch.names()))
-            context = stack.enter_context(SparkContext(conf=SparkConf().setAll(list(properties.items())), batchSize=1))
-            _greet(cluster := Cluster(context, scratch), start_seconds)
-            yield cluster
+        yield
     except Py4JJavaError as error:
         raise _explained(str(error)) from error
     except (Py4JError, PySparkException) as error:
@@ -75,6 +82,7 @@ def _explained(trace: str) -> EndcapError:
     if ours := re.search(r"^endcap\.errors\.(\w+): (.*)", trace, re.MULTILINE):
         kind: type[EndcapError] = getattr(errors, ours[1])
         return kind(ours[2])
-    said = trace.partition("\n: ")[2].partition("\n\tat ")[0].strip().splitlines() or [trace]
-    account = said[-1] if "Traceback" in said[0] else " ".join(said)
-    return EndcapError(f"Spark failed: {re.sub(r'^org[.]apache[.][.a-zA-Z]+: ', '', account)[:600]}")
+    said = trace.partition("\n: ")[2].partition("\n\tat ")[0] or trace
+    raised = re.findall(r"^[\w.]+(?::.*|Error)$", said.partition("Traceback")[2], re.MULTILINE)
+    account = raised[-1] if raised else re.sub(r"^org\.apache\.[\w.]+: ", "", " ".join(said.split()))
+    return EndcapError(f"Spark failed: {account[:600]}")
