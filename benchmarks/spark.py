@@ -38,6 +38,7 @@ from endcap.spark.settings import SparkSettings
 from endcap.store.store import Store
 
 MOST_SWEEPS = 30
+QUIET = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False, "spark.log.level": "ERROR"}
 
 
 def main() -> None:
@@ -94,7 +95,7 @@ def mllib(folder: str, options: argparse.Namespace) -> tuple[float, pl.Series, A
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable, OPENBLAS_NUM_THREADS="1")
     builder = SparkSession.builder.master(options.master).config("spark.driver.memory", "4g")
-    with builder.config("spark.ui.enabled", "false").config("spark.log.level", "ERROR").getOrCreate() as spark:
+    with builder.config(map=QUIET).getOrCreate() as spark:
         start, blocks = perf_counter(), 2 * spark.sparkContext.defaultParallelism
         log = spark.read.parquet(*map(str, Path(folder).glob("*/lake/events/*.parquet")))
         numbers = (functions.substring(f"{name}_id", 2, 9).cast("int").alias(name) for name in ("customer", "product"))

@@ -1,5 +1,6 @@
 """Every step of training gives over several blocks what it gives over one. No Java is needed for that."""
 
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from endcap import defaults, models
 from endcap.compute.blocks import Here
 from endcap.compute.routes import Routes
 from endcap.compute.tally import Tally
+from endcap.data.events import as_events
 from endcap.data.holdout import Holdout, Slices
 from endcap.data.prefilter import Prefilter
 from endcap.evaluation import scoring
@@ -117,3 +119,18 @@ def test_most_blocks_may_be_empty(store, small_shop, variant):
     name, settings = VARIANTS[variant]
     job = Job.new(store, Recipe(model=name, settings=settings, tune=False), "main")
     assert Run(store, job, engine=InBlocks(5)).publish() == "published"
+
+
+def test_a_job_outlasts_the_files_that_it_began_with(store, small_shop):
+    """Executors read the lake again when one of them is lost, as one machine does for the orders."""
+    for part in small_shop[0].iter_slices(750):
+        store.lake.import_events(as_events(part))
+    old = list(Path(store.url).glob("*/lake/events/*.parquet"))
+
+    def compact(activity, _):
+        while activity == "fitting" and old:
+            store.lake.compact()
+            old.pop().unlink()
+
+    job = Job.new(store, Recipe(model="knn", settings={"basket": "order"}, tune=False), "main")
+    assert (Run(store, job, compact).fit().events, old) == (store.lake.counts().events, [])

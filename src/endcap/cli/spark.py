@@ -49,7 +49,7 @@ def engine(master: str | None, store: Store, settings: Settings, progress: Progr
 
     spark = settings.spark
     address = properties.Address(settings.host, settings.advertised_host, settings.allow_unauthenticated)
-    ours = {"spark.log.level": "INFO" if settings.log_level == "debug" else "OFF"}
+    ours = {"spark.log.level": "INFO"} if settings.log_level == "debug" else {}
     progress("starting Spark's executors", 0)
     with session(ours | properties.of(master, spark, address), store.work, spark.start_seconds) as cluster:
         yield Spark(cluster, spark.block_events)

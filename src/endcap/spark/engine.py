@@ -8,6 +8,7 @@ import polars as pl
 
 from endcap import limits
 from endcap.data.dataset import Dataset
+from endcap.errors import NotReady
 from endcap.ranking.placements import Placement
 from endcap.spark.blocks import Cluster
 from endcap.store import counting
@@ -51,4 +52,6 @@ class Spark(Engine):
         shares = self._cluster.spread(range(first, manifest.buckets, tasks) for first in range(tasks))
         for names in shares.map(write).collect():
             for name in names:
-                yield pl.read_parquet(folder.read(name) or b"")
+                if not (content := folder.read(name)):
+                    raise NotReady("a customer was forgotten meanwhile: export again")
+                yield pl.read_parquet(content)

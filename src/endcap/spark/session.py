@@ -29,9 +29,10 @@ def session(properties: Mapping[str, str], work: Location, start_seconds: float)
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # which is not used here
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", properties["spark.driver.bindAddress"])
-    scratch = Location(str(work.folder or work.url)) / f"spark-{secrets.token_hex(8)}"
+    own = f"spark-{secrets.token_hex(8)}"
+    scratch = Location(str(work.folder or work.url)) / own  # executors have another working directory
     with explaining(), ExitStack() as stack:
-        stack.callback(lambda: scratch.delete(scratch.names()))
+        stack.callback(lambda: work.delete(f"{own}/{name}" for name in scratch.names()))
         context = stack.enter_context(SparkContext(conf=SparkConf().setAll(list(properties.items())), batchSize=1))
         _greet(cluster := Cluster(context, scratch), start_seconds)
         yield cluster

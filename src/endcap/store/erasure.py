@@ -56,5 +56,6 @@ def erase_store(store: Store) -> None:
     store.served.table.purge(lake.forgotten.edit)
     for version in store.versions.location.children():
         buckets.scrub(store.versions.location / version, lake.forgotten)
+    store.work.delete(name for name in store.work.names() if "/lists/" in name)  # of an export on Spark
     lake.reject_files.scrub(tombstones)
     lake.forgotten.record(Erased(tombstones=tombstones.commit, events=lake.snapshot().events))

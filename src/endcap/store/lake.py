@@ -1,5 +1,6 @@
 """Every event and every product update, kept for good and counted once."""
 
+import re
 import secrets
 import time
 from collections.abc import Callable, Collection
@@ -94,6 +95,11 @@ class Lake:
     def erased_since(self, commit: int) -> bool:
         """Whether files of events were deleted after that commit, to forget somebody."""
         return self._events.deleted_since(commit, [PURGE])
+
+    def replaced(self, message: str) -> bool:
+        """Whether an error's message names a file that the lake no longer uses, as an hour after a compaction."""
+        names = re.findall(r"part-[\w-]+\.parquet", message)
+        return any(not (self._events.lists(name) or self._products.lists(name)) for name in names)
 
     def undone_since(self, commit: int) -> bool:
         """Whether an import of events was undone after that commit."""

@@ -127,6 +127,11 @@ class Table:
             later = delta.history(delta.version() - commit) if delta and delta.version() > commit else []
         return any(entry.get("endcap") in kinds for entry in later)
 
+    def lists(self, name: str) -> bool:
+        """Whether that file is a part of the table now."""
+        with self._lock:
+            return name in listed(self._refreshed())
+
     def compact(self) -> None:
         """Merge small files once there are enough of them, and delete those that were replaced long ago."""
 

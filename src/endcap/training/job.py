@@ -88,7 +88,7 @@ def study_of(
 
 
 def _despite_erasure(step: Callable[["Run"], Result]) -> Callable[["Run"], Result]:
-    """Forgetting a customer deletes files of the lake that a study has yet to read. A new study finds the new ones."""
+    """An erasure or a compaction deletes files of the lake that a study may yet read. A new study finds the new."""
 
     @wraps(step)
     def attempt(run: "Run") -> Result:
@@ -96,7 +96,7 @@ def _despite_erasure(step: Callable[["Run"], Result]) -> Callable[["Run"], Resul
             try:
                 return step(run)
             except Exception as error:
-                if isinstance(error, EndcapError) or not run.outdated():
+                if isinstance(error, EndcapError) or not run.outdated(error):
                     raise
 
     return attempt
@@ -170,12 +170,12 @@ class Run:
         self._store.runs.record(job.report(outcome, manifest=manifest, verdict=verdict))
         return outcome
 
-    def outdated(self) -> bool:
-        """Whether there has been an erasure since the study began. If so, the study is dropped."""
+    def outdated(self, error: Exception) -> bool:
+        """Whether the lake's files have gone from under the study, which is then dropped."""
         began, self._began = self._began, self._store.lake.snapshot().events
-        if erased := self._store.lake.erased_since(began):
+        if gone := self._store.lake.erased_since(began) or self._store.lake.replaced(str(error)):
             vars(self).pop("_study", None)
-        return erased
+        return gone
 
     def _rival(self) -> Rival | None:
         """The live version's recipe on the same hold-out, unless it is this one's or can no longer be fitted."""
