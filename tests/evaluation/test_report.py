@@ -48,13 +48,13 @@ def test_it_has_the_scores_the_searched_settings_and_the_plots(page, comparison)
     assert plots | {"factors=12", "All 2 trials"} <= set(page.texts)
 
 
-def test_titles_and_ids_stay_text_in_a_filtered_replay(small_shop, tmp_path):
+def test_titles_stay_text_and_ids_stay_out_in_a_filtered_replay(small_shop, tmp_path):
     log = small_shop[0].with_columns(customer_id="<script>" + pl.col("customer_id"))
     catalogue = small_shop[1].with_columns(title=pl.lit(MARKUP))
     options = {"holdout": {"replay": 2}, "prefilter": {"min_customers": 20}}
     page = Page(notebook.evaluate(log, catalogue, models="popular", **options), tmp_path)
     assert {MARKUP, "NDCG@10 as the clock advances", "training, filtered"} <= set(page.texts)
-    assert any(text.startswith("<script>c") for text in page.texts)
+    assert not any("<script>c" in text for text in page.texts)  # no customer is named, so there is none to forget
     assert not {"script", "img"} & set(page.tags)
 
 

@@ -8,24 +8,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
-import numpy as np
 import polars as pl
 
-from endcap.compute import Array
 from endcap.compute.blocks import Here
 from endcap.data import events, products, visitors
 from endcap.data.columns import padded
 from endcap.store.counting import IMPORTED, OF_A_PRODUCT, counted
 from endcap.store.forgotten import NONE, Forgotten, Tombstones
-from endcap.store.key_index import KeyIndex
 from endcap.store.location import Location
 from endcap.store.manifest import Snapshot
 from endcap.store.product_log import superseded
 from endcap.store.reject_files import RejectFiles
+from endcap.store.repeats import KeyIndex, among, unseen
 from endcap.store.sources import Sources
 from endcap.store.table import DELETE, PURGE, Table
 
-_FEW_KEYS = 100_000
 _SNAPSHOT_SECONDS = 86_400
 Frame = pl.DataFrame | pl.LazyFrame
 # What a shop system has `unpublished` is kept apart from `hidden`, so that its next export unhides nothing.
@@ -54,7 +51,7 @@ class Lake:
         marked = batch.lazy().with_columns(import_id=pl.lit(import_id or new_import_id()))
 
         def new(rows: pl.LazyFrame) -> pl.LazyFrame:
-            return self.forgotten.screened(_unseen(marked, partial(_among, rows.filter(IMPORTED))))
+            return self.forgotten.screened(unseen(marked, partial(among, rows.filter(IMPORTED))))
 
         return _append(self._events, new, dry_run)
 
@@ -62,7 +59,7 @@ class Lake:
         """Add the events that the lake has never seen, and count them."""
         marked = batch.lazy().with_columns(import_id=pl.lit(None, pl.String))
         return self._events.append(
-            lambda _: self.forgotten.follow_links(marked).screened(_unseen(marked, self._keys.has))
+            lambda _: self.forgotten.follow_links(marked).screened(unseen(marked, self._keys.has))
         )
 
     def update_products(self, updates: Frame, import_id: str | None = None, *, dry_run: bool = False) -> int:
@@ -192,31 +189,6 @@ def new_import_id() -> str:
 
 def _append(table: Table, choose: Callable[[pl.LazyFrame], pl.LazyFrame], dry_run: bool) -> int:
     return int(choose(table.rows()).select(pl.len()).collect().item()) if dry_run else table.append(choose)
-
-
-def _unseen(batch: pl.LazyFrame, stored: Callable[[Array], Array]) -> pl.LazyFrame:
-    """The first event of each key that is not `stored`. Only keys are held in memory."""
-    keys = batch.select("key").collect().to_series()
-    unwanted = stored(keys.to_numpy())
-    if len(repeats := events.repeated(keys)):
-        unwanted[repeats.filter(~keys[repeats].is_first_distinct())] = True
-    if not unwanted.any():
-        return batch
-    marks = pl.LazyFrame({"unwanted": unwanted})
-    return batch.clear() if unwanted.all() else pl.concat([batch, marks], how="horizontal").filter(~pl.col("unwanted"))
-
-
-def _among(rows: pl.LazyFrame, keys: Array) -> Array:
-    """Which keys the rows have. Both are sorted, since a hash table of millions takes many times the memory."""
-    if len(keys) <= _FEW_KEYS:
-        rows = rows.filter(pl.col("key").is_in(pl.Series(keys).implode()))
-    stored, found = rows.select("key").collect().to_series().to_numpy(writable=True), np.zeros(len(keys), bool)
-    if len(stored):
-        stored.sort()
-        for part in np.array_split(np.argsort(keys), len(keys) // _FEW_KEYS + 1):
-            wanted = keys[part]
-            found[part] = stored.take(np.searchsorted(stored, wanted), mode="clip") == wanted
-    return found
 
 
 def _as_served(log: pl.LazyFrame) -> pl.LazyFrame:
