@@ -17,6 +17,7 @@ from endcap.v1.parameters_pb2_grpc import ParameterServiceStub
 from tests import servers
 from tests.services.running import exported, failed_or_degraded, ids, kill, live, load, running, status
 from tests.support import endcap, filled, publish, until
+from tests.test_docs import example, run_script
 
 pytestmark = pytest.mark.slow
 CUSTOMERS = [f"c{number}" for number in range(30)]
@@ -42,6 +43,11 @@ def kettle(product_id):
 def served_as_exported(client, store):
     expected = exported(store, CUSTOMERS)
     return all(ids(client.recommend(customer)) == expected[customer] for customer in CUSTOMERS)
+
+
+def lag(member, gauge="endcap_live_lag_seconds"):
+    lines = urlopen(f"http://127.0.0.1:{member.metrics_port}").read().decode().splitlines()
+    return next(float(line.split()[-1]) for line in lines if line.startswith(gauge))
 
 
 def anywhere(client, product_id):
@@ -95,13 +101,17 @@ def test_all_of_it_survives_a_publication_a_rollback_and_restarts(deployment, cl
     assert client.roll_back() == first
     live(client, first)
     check()
-    for names in (["param-server"], ["router", "shard-0"]):
-        for name in names:
-            kill(deployment.processes[name])
-            deployment.processes[name].start()
-        deployment.wait_until_ready(120)
-        until(lambda: not client.recommend("c1").degraded)
-        check()
+    members = deployment.members
+    kill(members["param-server"].process)
+    until(lambda: min(lag(members["router"]), lag(members["shard-1"])) > 1)
+    assert not anywhere(client, "p0")
+    kill(members["shard-0"].process)  # so that it starts afresh, while the other shard and the router carry on
+    for name in ("param-server", "shard-0"):
+        members[name].process.start()
+    deployment.wait_until_ready(120)
+    until(lambda: max(lag(members["router"]), lag(members["param-server"], "endcap_feed_lag_seconds")) < 1)
+    until(lambda: not client.recommend("c1").degraded)
+    check()
 
 
 def test_the_command_line_changes_products_through_ingest_or_the_store(deployment, client, served_store):
@@ -119,16 +129,13 @@ def test_the_command_line_changes_products_through_ingest_or_the_store(deploymen
         assert endcap("products", "set", name, "--price", "nan", *where).code == 2
 
 
-def test_nodes_say_how_stale_they_are(deployment):
-    def lag(member, gauge):
-        lines = urlopen(f"http://127.0.0.1:{deployment.members[member].metrics_port}").read().decode().splitlines()
-        return next(float(line.split()[-1]) for line in lines if line.startswith(gauge))
-
-    kill(deployment.processes["param-server"])
-    until(lambda: lag("router", "endcap_live_lag_seconds") > 1 and lag("shard-0", "endcap_live_lag_seconds") > 1)
-    deployment.processes["param-server"].start()
-    deployment.wait_until_ready(120)
-    until(lambda: lag("router", "endcap_live_lag_seconds") < 1 and lag("param-server", "endcap_feed_lag_seconds") < 1)
+def test_the_examples_run(deployment, client, capsys):
+    port = int(deployment.members["ingest"].address.rpartition(":")[2]) - 1
+    assert "Teapot of aisle3" in run_script(example("docs/freshness.md", "sh"), port)
+    exec(example("docs/freshness.md", "python"), {"port": port})
+    assert capsys.readouterr().out == "19.0\n"
+    asked = {"product_ids": ["teapot", "p13", "p23", "p33", "p43"]}
+    until(lambda: set(ids(client.recommend(filter=asked))) == {"teapot", "p33"})
 
 
 def test_the_parameter_server_refuses_what_it_cannot_read(deployment):

@@ -44,14 +44,7 @@ class Feeds:
 
     def changes(self, version: str, since: str) -> Changes:
         with self._starting[version]:
-            if version not in self._feeds:
-                feed = self._start(version)
-                try:
-                    self._teach(version, feed)
-                except Exception as error:  # it can be served without, and `_learn` tries again
-                    log.warning("could not learn from the newest events", version=version, cause=logs.cause(error))
-                self._feeds[version] = feed
-            feed = self._feeds[version]
+            feed = self._feeds[version] = self._feeds.get(version) or self._started(version)
         return feed.changes(since)
 
     def notify(self, events: pl.DataFrame | None, products: bool) -> None:
@@ -62,9 +55,18 @@ class Feeds:
         self._news.set()
 
     def keep_only(self, versions: Collection[str]) -> None:
-        for version in self._starting.copy().keys() - versions:
+        for version in {*self._starting, *self._feeds}.difference(versions):
             for each in (self._feeds, self._starting, self._learned):
                 each.pop(version, None)
+
+    def _started(self, version: str) -> Feed:
+        feed = self._start(version)
+        try:
+            self._teach(version, feed)
+        except Exception as error:  # it can be served without, and `_learn` tries again
+            log.warning("could not learn from the newest events", version=version, cause=logs.cause(error))
+        feed.read(self._store.lake.snapshot())  # it has heard of nothing meanwhile
+        return feed
 
     async def _follow_lake(self) -> None:
         with suppress(TimeoutError):

@@ -27,6 +27,7 @@ from endcap.store.manifest import Manifest, Snapshot
 from endcap.store.store import Store
 
 _NEWCOMERS = "newcomers.parquet"
+_TEXTS = ("title", "description")
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Feed:
             self._past.drop()
         since = read if read and not afresh else Snapshot(events=self._manifest.snapshot.events, products=0)
         if afresh or snapshot.products > since.products:
-            rows = self._lake.changed_products(since.products, snapshot.products).collect()
+            rows = self._products(self._lake.changed_products(since.products, snapshot.products))
             roster = self._state.roster.cleared() if afresh else self._state.roster
             self._enrol(roster.admitting(rows.sort("first_commit", "product_id")["product_id"]).updated(rows))
         if afresh or snapshot.events > since.events:
@@ -126,6 +127,13 @@ class Feed:
         lacking = {name: part for name, part in parts.items() if state.changed.get(name, 0) > held}
         rows = state.roster.rows.filter(pl.col("revision") > held).drop("revision")
         return Changes(f"{self._epoch}-{state.revision}", held < 0, rows if len(rows) else None, **lacking)
+
+    def _products(self, changed: pl.LazyFrame) -> pl.DataFrame:
+        """Text is most of a catalogue, and only that of new products is needed."""
+        rows, texts = changed.drop(_TEXTS).collect(), changed.select("product_id", *_TEXTS)
+        new = rows.filter(pl.col("first_commit") > self._manifest.launched)["product_id"]
+        texts = texts.filter(pl.col("product_id").is_in(new.implode())) if len(new) else texts.clear()
+        return rows.join(texts.collect(), on="product_id", how="left")
 
     def _take(self, events: pl.LazyFrame, onto: Window, expires: float = math.inf) -> None:
         rows, head = window.timely(events, self._basis.now), self._trained.head

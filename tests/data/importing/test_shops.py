@@ -265,3 +265,14 @@ def test_stock_counts_and_a_feeds_words_say_what_is_available(shop):
     shop.stock("id,In Stock\na,12\nb,0\nc,-2\nd,preorder\ne,discontinued\nf,100\n")
     assert [name for name, (available,) in shop.products("available").items() if not available] == ["b", "c", "e"]
     assert len(shop.products()) == 6
+
+
+def test_a_shops_export_hides_its_drafts_and_unhides_nothing_else(shop):
+    def hidden():
+        return shop.store.lake.named_products(["tee", "mug", "cap"]).filter("hidden").collect()["product_id"].to_list()
+
+    shop.stock(SHOPIFY_PRODUCTS)
+    assert hidden() == ["cap"]
+    shop.stock("id,deleted\nmug,yes\ntee,\n")
+    shop.stock(SHOPIFY_PRODUCTS.replace(",false,", ",true,"))
+    assert hidden() == ["mug"]

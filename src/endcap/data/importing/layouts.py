@@ -119,7 +119,7 @@ def _shopify_products(column: Columns) -> Mapping[str, pl.Expr]:
     return {
         "available": pl.when(is_variant).then(~(tracked & stops & (stock <= 0)).fill_null(False)),
         "category": pl.coalesce(pl.col("category").replace("Uncategorized", None), "type"),
-        "unpublished": unpublished | column("status").is_in(["draft", "archived", "unlisted"]),
+        "unpublished": pl.max_horizontal(unpublished, column("status").is_in(["draft", "archived", "unlisted"])),
     }
 
 
@@ -131,7 +131,9 @@ def _woocommerce_products(column: Columns) -> Mapping[str, pl.Expr]:
         "category": categories.str.replace_all(r"\,", ",", literal=True).str.strip_chars(),
         "description": pl.col("description").str.replace_all(r"\n", "\n", literal=True),
         "available": column("instock") != "0",
-        "unpublished": ~column("published").is_in(["1", "true"]) | (column("visibilityincatalog") == "hidden"),
+        "unpublished": pl.max_horizontal(
+            ~column("published").is_in(["1", "true"]), column("visibilityincatalog") == "hidden"
+        ),
     }
 
 
