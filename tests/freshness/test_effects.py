@@ -87,7 +87,7 @@ def test_a_hidden_product_appears_nowhere(shop, alias):
 def test_a_new_product_is_placed_by_its_text(shop, alias):
     shop.set("kettle", **KETTLE)
     assert sum(product.endswith("3") for product in shop.page(alias, "similar", products=["kettle"])) >= 8
-    assert "kettle" in shop.page(alias, "similar", products=["p3"], n=50)
+    assert "kettle" in shop.page(alias, "similar", products=["p3"], n=100)
     assert "kettle" not in shop.page(alias, "similar", products=["p8"])
 
 

@@ -60,7 +60,7 @@ def test_a_router_and_a_shard_may_be_a_revision_apart(shop, router_is_ahead):
     trained_only = Customers.of(head, known.where(known.events["product"] < 400), before.shapes)
     assert customer.vectors["als"] == pytest.approx(trained_only.vectors["als"], abs=1e-4)
     eligible = Eligible(head.catalogue, histories.owned)
-    request = wire.search_request("", Search(customer.queries, eligible, 100, head.depth))
-    found = path.search(shard.shapes, *wire.search_of(request, shard.shapes, shard.head.catalogue))
+    request = wire.search_request("", Search(customer.stack, eligible, 100, head.depth))
+    found = path.search(shard.shelf, *wire.search_of(request, shard.shelf, shard.head.catalogue))
     listed = path.rank(head, customer, [found], 100, eligible).products
     assert 0 <= listed.min() <= listed.max() < 400

@@ -140,7 +140,7 @@ def test_the_node_client(client, port):
 def test_a_hidden_product_appears_nowhere_and_pages_hold_across_versions(client, served_store):
     def everywhere():
         lists = [
-            client.recommend("c6", 1000, placement=each, product_ids="p12", filter=any_stock)
+            client.recommend("c6", 1000, placement=each, product_ids="p17", filter=any_stock)
             for each in (*KINDS, "home")
         ]
         return ["p7" in ids(each) for each in (*lists, client.rerank(["p7"], customer_id="c6"))]

@@ -43,7 +43,7 @@ class Counts(NamedTuple):
     tallies: Tallies | None
 
 
-class Links(NamedTuple):
+class Relinking(NamedTuple):
     """A change to a sparse shape: trained[r, p] · rows[r] · columns[p] + added[r, p]. A missing factor is 1."""
 
     added: Sparse
@@ -54,7 +54,7 @@ class Links(NamedTuple):
 class Learned(NamedTuple):
     """What takes longer to work out. It may not know of the newest newcomers yet. A dictionary is by source."""
 
-    links: dict[str, Links]
+    links: dict[str, Relinking]
     vectors: dict[str, Array]
     """A row for each newcomer."""
     centres: dict[str, Array]

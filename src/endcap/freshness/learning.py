@@ -13,16 +13,17 @@ from endcap.data.ids import Ids
 from endcap.data.notes import Notes
 from endcap.freshness import folding, lexicon, pairs
 from endcap.freshness.basis import Basis
-from endcap.freshness.changes import Counts, Learned, Links
+from endcap.freshness.changes import Counts, Learned, Relinking
 from endcap.freshness.past import Past
 from endcap.freshness.roster import Roster
 from endcap.freshness.window import Window
 from endcap.ranking.launches import Launches
 from endcap.ranking.learning import Likeness, Pairing
 from endcap.ranking.model import Model
+from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.readers import ByCategory, ByCluster
+from endcap.ranking.shape import Shape
 
-_STAND_IN = 0.02  # what likeness is worth as a neighbour, in a model that has no source for it
 _TURN_SECONDS = 600
 _CONTEXTS, _CENTRE_MEMORY = 20_000, 1_000
 
@@ -54,8 +55,8 @@ class Learner:
         launches = Launches(owed, kin.take(owed).transposed(count), counts.now // _TURN_SECONDS)
         return Learned(links | self._shelved(roster), vectors, self._centres(window), _nearest(to_trained), launches)
 
-    def _paired(self, window: Window, moment: pairs.Moment) -> dict[str, Links]:
-        pairings, found = self.model.head.learning(Pairing), dict[Pairing, Links | None]()
+    def _paired(self, window: Window, moment: pairs.Moment) -> dict[str, Relinking]:
+        pairings, found = self.model.head.learning(Pairing), dict[Pairing, Relinking | None]()
         if not pairings:
             return {}
         earlier = self.past.takes(window.takes["owner"].to_numpy())
@@ -65,20 +66,24 @@ class Learner:
                 found[pairing] = pairs.links(pairing, trained, window, earlier, moment)
         return {name: links for name, pairing in pairings.items() if (links := found[pairing])}
 
-    def _alike(self, kin: Sparse, paired: dict[str, Links], trending: Array, sellers: Array) -> dict[str, Links]:
-        """A newcomer leads to its kin, and they lead to it."""
+    def _alike(
+        self, kin: Sparse, paired: dict[str, Relinking], trending: Array, sellers: Array
+    ) -> dict[str, Relinking]:
+        """A newcomer leads to its kin, and they to it. Among shared baskets, full likeness equals a best neighbour."""
         head, count = self.model.head, kin.rows
         matrix = kin.to_scipy(count)
         both, found = Sparse.from_scipy(matrix.maximum(matrix.T).tocsr()), {}
         for name, likeness in head.learning(Likeness).items():
             boosts = np.maximum(trending, 1e-4) ** likeness.trendiness * (1 + sellers) ** likeness.popularity
-            found[name] = Links(both.having(both.values * boosts[both.columns]))
+            found[name] = Relinking(both.having(both.values * boosts[both.columns]))
         for name in () if found else head.learning(Pairing):
-            links = paired.get(name, Links(Sparse.empty(count)))
-            found[name] = links._replace(added=growing.summed(both.having(_STAND_IN * both.values), links.added))
+            links, best = paired.get(name, Relinking(Sparse.empty(count))), _best_values(self.model.shapes[name], count)
+            found[name] = links._replace(
+                added=growing.summed(both.having(best[sparse.row_of_each(both.indptr)] * both.values), links.added)
+            )
         return found
 
-    def _shelved(self, roster: Roster) -> dict[str, Links]:
+    def _shelved(self, roster: Roster) -> dict[str, Relinking]:
         """Newcomers join the segments of their categories."""
         rows, found = roster.newcomers, {}
         for name, source in self.model.head.sources.items():
@@ -87,7 +92,7 @@ class Learner:
                 segments = Ids(pl.Series(source.reader.categories, dtype=pl.String)).find(members["category"])
                 products = rows["index"].to_numpy()[members["product"].to_numpy()[segments >= 0]]
                 shape = len(source.reader.categories), len(roster.ids)
-                found[name] = Links(Sparse.of(segments[segments >= 0], products, np.full(len(products), 2), shape))
+                found[name] = Relinking(Sparse.of(segments[segments >= 0], products, np.full(len(products), 2), shape))
         return found
 
     def _centres(self, window: Window) -> dict[str, Array]:
@@ -101,6 +106,17 @@ class Learner:
                 np.add.at(sums, clusters, points[notes.contexts_of(events["key"].to_numpy())])
                 found[name] = sums / (_CENTRE_MEMORY + np.bincount(clusters, minlength=len(sums)))[:, None]
         return found
+
+
+def _best_values(shape: Shape, count: int) -> Array:
+    """The similarity of each product's best neighbour, or the mean of those for one that has none."""
+    assert isinstance(shape, Neighbours)
+    indptr, _, values = shape.similarities
+    linked = np.flatnonzero(shape.similarities.lengths)
+    found = np.maximum.reduceat(values, indptr[linked])
+    best = np.full(count, found.mean() if len(found) else 1, np.float32)
+    best[linked] = found
+    return best
 
 
 def _nearest(kin: Sparse) -> Array:

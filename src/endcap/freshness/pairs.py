@@ -14,7 +14,7 @@ from endcap.compute.growing import padded
 from endcap.compute.sparse import Sparse
 from endcap.data.histories import DAY
 from endcap.freshness.basis import Baskets
-from endcap.freshness.changes import Links
+from endcap.freshness.changes import Relinking
 from endcap.freshness.past import TAKES
 from endcap.freshness.window import Window
 from endcap.models import baskets
@@ -34,7 +34,7 @@ class Moment(NamedTuple):
 
 def links(
     pairing: Pairing, trained: tuple[Baskets, Baskets], window: Window, earlier: pl.DataFrame, moment: Moment
-) -> Links | None:
+) -> Relinking | None:
     """`earlier` is what the window's customers had taken before it."""
     entries = _entries(pairing, window, earlier)
     if not entries["live"].any():
@@ -68,7 +68,7 @@ def links(
     found = top_k(left.transposed(len(products)), right, measure, _NEIGHBOURS)
     lengths = np.zeros(count, np.int64)
     lengths[products] = found.lengths
-    return Links(Sparse(sparse.offsets(lengths), products[found.columns], found.values), *kept)
+    return Relinking(Sparse(sparse.offsets(lengths), products[found.columns], found.values), *kept)
 
 
 def _entries(pairing: Pairing, window: Window, earlier: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from endcap.compute.growing import padded
 from endcap.compute.sparse import Sparse
 from endcap.data.ids import Ids
 from endcap.freshness import heads
-from endcap.freshness.changes import Changes, Counts, Learned, Links
+from endcap.freshness.changes import Changes, Counts, Learned, Relinking
 from endcap.ranking import links
 from endcap.ranking.factors import Factors
 from endcap.ranking.model import Model, Shapes
@@ -89,7 +89,7 @@ def _with_vectors(trained: Factors, current: Shape, products: Array, vectors: Ar
     return current if same else Factors(products, np.concatenate([trained.vectors, vectors]))
 
 
-def _linked(trained: Sparse, rows: int, change: Links | None, products: Array, count: int) -> Sparse:
+def _linked(trained: Sparse, rows: int, change: Relinking | None, products: Array, count: int) -> Sparse:
     """With a column for each of `products`, which are some of `count`."""
     if not change:
         return growing.lengthened(trained, rows)
