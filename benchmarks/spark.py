@@ -1,10 +1,10 @@
 """ALS on Spark against MLlib's: the time from the lake to product vectors of equal NDCG, on the same master.
 
-    python -m benchmarks.spark [--master local[2]] [--scale 1]
+    python -m benchmarks.spark [--master local[2]] [--scale 1] [--iterations 3 10]
 
 Both fit the same objective (MLlib scales λ by each row's count, which is `count_scaled`) on a generated shop, less its
-newest 5% of events, on which both are scored. Endcap is given the fewest sweeps that reach MLlib's NDCG. Each starts
-from Parquet files with text ids, in a session of its own whose start is not timed.
+newest 5% of events, on which both are scored. Endcap is given the fewest sweeps that come within 0.5% of MLlib's
+NDCG. Each starts from Parquet files with text ids, in a session of its own whose start is not timed.
 """
 
 import argparse
@@ -14,11 +14,13 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import polars as pl
+import psutil
 
 from benchmarks.shops import LARGE, shop
 from endcap import defaults, models
@@ -37,7 +39,7 @@ from endcap.spark.session import session
 from endcap.spark.settings import SparkSettings
 from endcap.store.store import Store
 
-MOST_SWEEPS = 30
+SWEEPS = (1, 2, 3, 4, 5, 6, 8, 10, 14, 20)
 QUIET = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False, "spark.log.level": "ERROR"}
 
 
@@ -46,9 +48,9 @@ def main() -> None:
     parser.add_argument("--master", default="local[2]")
     parser.add_argument("--scale", type=float, default=1, help="Of the dissertation's size.")
     parser.add_argument("--factors", type=int, default=64)
-    parser.add_argument("--iterations", type=int, default=10, help="MLlib's, which has this default.")
+    parser.add_argument("--iterations", type=int, nargs="+", default=[3, 10], help="MLlib's. Its default is 10.")
     parser.add_argument("--alpha", type=float, default=10)
-    parser.add_argument("--regularization", type=float, default=1)
+    parser.add_argument("--regularization", type=float, default=0.1)
     options = parser.parse_args()
     settings = {name: getattr(options, name) for name in ("factors", "alpha", "regularization")} | {
         "count_scaled": True
@@ -61,16 +63,30 @@ def main() -> None:
         store = Store(folder)
         store.lake.import_events(events.filter(pl.col("timestamp").dt.epoch("s") <= held.past.now).drop("import_id"))
         print(f"{held.past.event_count:,} events, {options.master}, {settings}", flush=True)
-        theirs, *vectors = apart(mllib, folder, options)
-        target = ndcg(held, settings, *vectors)
-        print(f"MLlib   {theirs:6.1f} s  {options.iterations:2} sweeps  NDCG@10 {target:.4f}", flush=True)
-        for sweeps in range(1, MOST_SWEEPS + 1):  # one machine gives the same model, sooner
-            model = models.fit("als", settings | {"iterations": sweeps}, held.past)
-            if ndcg(held, settings, model.head.encoding.products.names, model.shapes["als"].vectors) >= target:
-                break
-        ours, *vectors = apart(endcap, folder, options.master, settings | {"iterations": sweeps})
-        print(f"Endcap  {ours:6.1f} s  {sweeps:2} sweeps  NDCG@10 {ndcg(held, settings, *vectors):.4f}")
-        print(f"Endcap takes {ours / theirs:.2f} of MLlib's time")
+
+        @cache
+        def reached(sweeps: int) -> float:  # one machine gives the same model, sooner
+            vectors = models.fit("als", settings | {"iterations": sweeps}, held.past).shapes["als"].vectors
+            return ndcg(held, settings, held.past.products.names, vectors)
+
+        for iterations in options.iterations:
+            theirs, *vectors = apart(mllib, folder, options, iterations)
+            target = ndcg(held, settings, *vectors)
+            print(row("MLlib", theirs, iterations, target), flush=True)
+            sweeps = next((count for count in SWEEPS if reached(count) >= 0.995 * target), SWEEPS[-1])
+            ours, *vectors = apart(endcap, folder, options.master, settings | {"iterations": sweeps})
+            print(row("Endcap", ours, sweeps, ndcg(held, settings, *vectors)))
+            print("Endcap takes {:.2f} of the time, and {:.2f} of the CPU".format(*ours / theirs), flush=True)
+
+
+def clock() -> Array:
+    """Seconds on the wall, and of the processor in this process and all that it has started."""
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return np.array([perf_counter(), sum(sum(each.cpu_times()[:4]) for each in family)])
+
+
+def row(name: str, seconds: Array, sweeps: int, score: float) -> str:
+    return f"{name:7}{seconds[0]:6.1f} s ({seconds[1]:5.0f} s of CPU)  {sweeps:2} sweeps  NDCG@10 {score:.4f}"
 
 
 def apart(work, *arguments):
@@ -79,16 +95,16 @@ def apart(work, *arguments):
         return pool.submit(work, *arguments).result()
 
 
-def endcap(folder: str, master: str, settings: dict) -> tuple[float, pl.Series, Array]:
+def endcap(folder: str, master: str, settings: dict) -> tuple[Array, pl.Series, Array]:
     store, usual = Store(folder), SparkSettings()
     with session(properties.of(master, usual, properties.Address()), store.work, usual.start_seconds) as cluster:
-        start = perf_counter()
+        start = clock()
         dataset = Spark(cluster, usual.block_events).dataset(store, store.lake.snapshot(), defaults.WEIGHTS)
         vectors = models.fit("als", settings, dataset).shapes["als"].vectors
-        return perf_counter() - start, dataset.products.names, vectors
+        return clock() - start, dataset.products.names, vectors
 
 
-def mllib(folder: str, options: argparse.Namespace) -> tuple[float, pl.Series, Array]:
+def mllib(folder: str, options: argparse.Namespace, iterations: int) -> tuple[Array, pl.Series, Array]:
     """It takes only whole numbers as ids. The shop's are a letter and a number, so it is spared an index."""
     from pyspark.ml.recommendation import ALS
     from pyspark.sql import SparkSession, functions
@@ -96,14 +112,14 @@ def mllib(folder: str, options: argparse.Namespace) -> tuple[float, pl.Series, A
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable, OPENBLAS_NUM_THREADS="1")
     builder = SparkSession.builder.master(options.master).config("spark.driver.memory", "4g")
     with builder.config(map=QUIET).getOrCreate() as spark:
-        start, blocks = perf_counter(), 2 * spark.sparkContext.defaultParallelism
+        start, blocks = clock(), 2 * spark.sparkContext.defaultParallelism
         log = spark.read.parquet(*map(str, Path(folder).glob("*/lake/events/*.parquet")))
         numbers = (functions.substring(f"{name}_id", 2, 9).cast("int").alias(name) for name in ("customer", "product"))
         pairs = log.select(*numbers).groupBy("customer", "product").count()
         als = ALS(userCol="customer", itemCol="product", ratingCol="count", implicitPrefs=True, seed=0)
-        als.setRank(options.factors).setMaxIter(options.iterations).setNumBlocks(blocks)
+        als.setRank(options.factors).setMaxIter(iterations).setNumBlocks(blocks)
         rows = als.setAlpha(options.alpha).setRegParam(options.regularization).fit(pairs).itemFactors.collect()
-        seconds = perf_counter() - start
+        seconds = clock() - start
     return seconds, pl.Series([f"p{row.id}" for row in rows]), np.array([row.features for row in rows], np.float32)
 
 

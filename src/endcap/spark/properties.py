@@ -11,14 +11,20 @@ from endcap.spark.settings import SparkSettings
 
 _HEAP_SHARE, _LEAST_HEAP_MB = 0.4, 480  # the work is done in Python, and Java only holds and moves the blocks
 _LOGGING = Path(__file__).with_name("log4j2.properties")
+_JAVA = "-XX:+UseParallelGC"
+_BRIEF = " -XX:TieredStopAtLevel=1"  # the optimising compiler would cost a local job more than it gives back
 _ALWAYS: dict[str, object] = {
     "spark.ui.enabled": False,
     "spark.ui.showConsoleProgress": False,
-    "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOGGING.as_uri()}",
+    "spark.executor.extraJavaOptions": _JAVA,
     "spark.driver.maxResultSize": 0,
     "spark.rpc.message.maxSize": 2047,
     "spark.cleaner.periodicGC.interval": "2min",  # which is when old shuffle files are deleted
     "spark.python.unix.domain.socket.enabled": True,
+    "spark.buffer.size": 2**20,
+    # Python's workers keep the memory that a task has freed, since faulting it in again costs more than the task.
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": 2**28,
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": 2**29,
     # Vectors do not compress.
     "spark.rdd.compress": False,
     "spark.shuffle.compress": False,
@@ -52,6 +58,7 @@ def of(master: str, settings: SparkSettings, address: Address) -> dict[str, str]
     chosen: dict[str, object] = _ALWAYS | {
         "spark.app.name": "endcap",
         "spark.master": master,
+        "spark.driver.extraJavaOptions": f"{_JAVA} -Dlog4j2.configurationFile={_LOGGING.as_uri()}" + local * _BRIEF,
         "spark.driver.memory": f"{heap}m",
         "spark.driver.bindAddress": host,
         "spark.driver.host": advertised or host,

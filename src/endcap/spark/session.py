@@ -33,7 +33,8 @@ def session(properties: Mapping[str, str], work: Location, start_seconds: float)
     scratch = Location(str(work.folder or work.url)) / own  # executors have another working directory
     with explaining(), ExitStack() as stack:
         stack.callback(lambda: work.delete(f"{own}/{name}" for name in scratch.names()))
-        context = stack.enter_context(SparkContext(conf=SparkConf().setAll(list(properties.items())), batchSize=1))
+        # Records are batched as a shuffle batches them, or a union would serialise them all again.
+        context = stack.enter_context(SparkContext(conf=SparkConf().setAll(list(properties.items())), batchSize=-1))
         _greet(cluster := Cluster(context, scratch), start_seconds)
         yield cluster
 
