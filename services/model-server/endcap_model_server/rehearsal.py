@@ -33,7 +33,7 @@ class _Empty:
         return wire.factors([], self.head.sources, products)
 
     async def search(self, search: Search) -> list[Candidates]:
-        return [Candidates.none(len(search.stack.sources))]
+        return [Candidates.none(len(search.stack.sources), max(search.n, search.depth))]
 
 
 def rehearse(head: Head) -> None:

@@ -44,9 +44,9 @@ class Candidates:
     pool: Pool | None = None
 
     @classmethod
-    def none(cls, sources: int) -> Self:
+    def none(cls, sources: int, n: int) -> Self:
         """For one customer."""
-        return cls(top.empty(sources, 2)[None], Pool.blank(np.zeros(2, np.int64), np.zeros(0, np.int32), sources))
+        return cls(top.empty(sources, n)[None], Pool.blank(np.zeros(2, np.int64), np.zeros(0, np.int32), sources))
 
 
 @dataclass(frozen=True)
