@@ -6,7 +6,7 @@ import numpy as np
 
 from endcap.compute import Array
 from endcap.data.activity import ACTIVITY
-from endcap.ranking import placing
+from endcap.ranking import placing, rating
 from endcap.ranking.customers import Customers
 from endcap.ranking.local import at_once
 from endcap.ranking.model import Head, Shapes
@@ -41,5 +41,13 @@ def rehearse(head: Head) -> None:
     customer = at_once(version.customer("", "", fold=True))
     for kind in KINDS:
         ask = placing.Ask(Placement(kind=kind, max_per_brand=1), 1)
-        at_once(placing.page(version, at_once(placing.plan(version, customer, ask)), ask))
+        at_once(placing.page(version, plan := at_once(placing.plan(version, customer, ask)), ask))
+        at_once(rating.rate(version, plan, np.zeros(1, np.int32)))
     head.launches.chosen(np.zeros((1, 0)), customer.histories, ask.eligible(customer))
+
+
+def warm(head: Head) -> None:
+    """For each new live state, work out what requests would otherwise do on first use."""
+    head.catalogue.eligible()
+    head.encoding.products.indexes([""])
+    _ = head.trending.links, head.best_sellers.ranking

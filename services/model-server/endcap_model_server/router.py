@@ -108,10 +108,11 @@ class Router(Node[Head]):
         return parameters_pb2.DownloadRequest(head=True)
 
     def open(self, folder: Path) -> Live:
-        return Live.of(Model(layout.read_head(folder), {}))
+        rehearsal.rehearse(head := layout.read_head(folder))
+        return Live.of(Model(head, {}))
 
     def prepare(self, model: Model) -> Head:
-        rehearsal.rehearse(model.head)
+        rehearsal.warm(model.head)
         return model.head
 
     def follow(self, plan: parameters_pb2.HeartbeatResponse) -> None:

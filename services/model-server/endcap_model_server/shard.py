@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from prometheus_client import Counter
 
@@ -38,7 +39,13 @@ _INLINE_PRODUCTS = 250_000
 class Slice:
     shelf: Shelf
     catalogue: Catalogue
-    products: int
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """Searched once, which builds its indexes and loads its kernels."""
+        held, nobody = cls(model.shelf, model.head.catalogue), Customers.from_rows(model.head, [None])
+        held.search(wire.search_request("", Search(nobody.stack, Eligible(held.catalogue, Sparse.empty(1)), 1, 1)))
+        return held
 
     def search(self, request: pb.SearchRequest) -> pb.SearchResponse:
         return wire.search_response(path.search(self.shelf, *wire.search_of(request, self.shelf, self.catalogue)))
@@ -97,18 +104,13 @@ class Shard(Node[Slice]):
         return Live.of(Model(head, layout.read_shapes(folder)), self._index, self._count)
 
     def prepare(self, model: Model) -> Slice:
-        head = model.head
-        held = Slice(model.shelf, head.catalogue, len(head.encoding.products) // self._count)
-        nobody = Search(Customers.from_rows(head, [None]).stack, Eligible(head.catalogue, Sparse.empty(1)), 1, 1)
-        held.search(wire.search_request("", nobody))
-        return held
+        return Slice.of(model)
 
     async def _search(self, request: pb.SearchRequest) -> pb.SearchResponse:
         """Apart from `Search`, so that an idle stream keeps no old version in memory."""
         held = self._slice(request.version)
-        return (
-            held.search(request) if held.products < _INLINE_PRODUCTS else await asyncio.to_thread(held.search, request)
-        )
+        small = len(held.shelf.products) < _INLINE_PRODUCTS
+        return held.search(request) if small else await asyncio.to_thread(held.search, request)
 
     def _slice(self, version: str) -> Slice:
         if version not in self.versions:

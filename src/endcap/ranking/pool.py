@@ -29,7 +29,7 @@ class Pool(NamedTuple):
     @classmethod
     def of(cls, shelf: Shelf, stack: Stack, picks: Array, depth: int, wanted: Array | None = None) -> Self:
         """One slice's pool, from what its sources found, and for one customer those of `wanted` that it has."""
-        indptr, products, _ = _union(top.best(picks, depth))
+        indptr, products, _ = _union(top.best(picks, depth).copy())
         if wanted is not None:
             here = np.intersect1d(wanted, shelf.products, assume_unique=True)
             indptr, products, _ = Sparse.row(np.union1d(products, here))
@@ -40,7 +40,7 @@ class Pool(NamedTuple):
     @classmethod
     def merged(cls, pools: Sequence[Self], picks: Array, depth: int) -> tuple[Self, Array]:
         """The pool that one slice of all the products would have, and the source that puts each candidate highest."""
-        indptr, products, sources = _union(top.best(picks, depth))
+        indptr, products, sources = _union(top.best(picks, depth).copy())
         return cls.gathered(pools, indptr, products), sources
 
     @classmethod
