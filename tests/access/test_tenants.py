@@ -1,4 +1,5 @@
 import asyncio
+import re
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,8 @@ import pytest
 from grpc import StatusCode
 from prometheus_client.parser import text_string_to_metric_families
 
-from endcap import Event, Recipe
+from endcap import Event, Recipe, limits
+from endcap.cli import private_redis
 from endcap.errors import InvalidInput, NotFound, Overloaded
 from endcap.runtime import channels, logs
 from endcap.runtime.identity import Identity
@@ -73,6 +75,13 @@ def test_a_command_works_on_one_tenant_and_never_guesses_which():
     for wrong in ([], ["--tenant", "boks"]):
         assert "shoes, books" in endcap(*track, *wrong).err
     assert [endcap("status", "--tenant", name, "--json").json["events"] for name in ("shoes", "books")] == [0, 1]
+
+
+def test_the_private_redis_is_in_no_tenants_folder_and_stays_put_when_tenants_are_added():
+    alone = private_redis.folder_of(load(tenant="shoes"))
+    FILE.write_text(SHOPS)
+    assert private_redis.folder_of(load(tenant="shoes")) == alone
+    assert not re.fullmatch(limits.NAME, alone.relative_to(Path(load().data).absolute()).parts[0])
 
 
 def test_a_rate_allows_a_seconds_calls_at_once_and_then_its_pace():

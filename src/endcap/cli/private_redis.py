@@ -28,7 +28,7 @@ def program() -> str | None:
 def folder_of(settings: Settings) -> Path:
     """Each store has its own, so that undrained events cannot end up in another."""
     local = Location(settings.data).folder or Path(defaults.DATA, quote(settings.data.rstrip("/"), safe=""))
-    return local / (defaults.TENANT if settings.tenants else settings.tenant) / "redis"
+    return local / "_redis"  # it serves all the tenants, and none can have this name
 
 
 @contextmanager
