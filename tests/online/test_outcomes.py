@@ -76,6 +76,13 @@ def test_a_visitor_who_signs_in_to_pay_still_converts(store):
     assert measured(store) == [(1, 1, 10, 10)]
 
 
+def test_a_list_that_a_router_sent_twice_counts_once(store):
+    for _ in range(2):
+        serve(store, {"customer_id": "ann", "token": "t1"})
+    happen(store, CLICK)
+    assert measured(store) == [(1, 0, 0, 0)]
+
+
 def test_nothing_counts_after_the_end(store):
     serve(store, {"customer_id": "ann", "token": "t1"}, {"customer_id": "bob", "token": "t2", "time": at(19)})
     happen(store, CLICK, {})

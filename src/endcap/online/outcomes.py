@@ -20,7 +20,10 @@ def of_customers(store: Store, experiment: Experiment) -> pl.DataFrame:
         lists = lists.filter(pl.col("time") <= experiment.ended_at)
         during &= pl.col("timestamp") <= experiment.ended_at
     people = lists.group_by("person").agg(
-        pl.first("variant"), since=pl.min("time"), lists=pl.len(), visits=pl.col("time").dt.date().n_unique()
+        pl.first("variant"),
+        since=pl.min("time"),
+        lists=pl.n_unique("token"),  # a router sends a batch again if the answer was lost
+        visits=pl.col("time").dt.date().n_unique(),
     )
     # Arrivals, because the imported line that supersedes a live purchase has no token.
     marked = store.lake.arrivals(0).filter(during, pl.col("type") != RETURN)
