@@ -64,11 +64,12 @@ def train(
     if as_json:
         output.emit({"model_version": version.version, **output.fields(version)})
     else:
-        show(version)
+        show(version, filtered=bool(since) or min_customers > 1)
+    overrule = f"To overrule: endcap models promote {version.version}" + f" --alias {alias}" * (alias != defaults.ALIAS)
     if not version.verdict.passed:
-        raise NotReady(f"not published: {version.verdict.reason}. To overrule: endcap models promote {version.version}")
+        raise NotReady(f"not published: {version.verdict.reason}. {overrule}")
     if alias not in version.aliases:
-        raise NotReady(f"not live: {alias} was changed meanwhile. To overrule: endcap models promote {version.version}")
+        raise NotReady(f"not live: {alias} was changed meanwhile. {overrule}")
 
 
 def train_here(
@@ -100,13 +101,15 @@ def await_job(client: Client, job_id: str, progress: Progress) -> ModelVersion:
     return job.result
 
 
-def show(version: ModelVersion) -> None:
+def show(version: ModelVersion, *, filtered: bool = False) -> None:
     settings = sorted(output.fields(version)["settings"].items())
     chosen = ", ".join(
         f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in settings if v not in (None, [])
     )
     counts = f"{version.events:,} events, {version.customers:,} customers and {version.products:,} products"
-    print(f"Trained {version.model} on {counts}." + (f"\nSettings: {chosen}" if chosen else ""))
+    print(f"Trained {version.model} on {'a part of ' * filtered}{counts}.")
+    if chosen:
+        print(f"Settings: {chosen}")
     for line in wording.choices(version):
         print(line)
     if version.HasField("evaluation"):

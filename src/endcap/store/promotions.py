@@ -19,6 +19,10 @@ class Promotion(BaseModel, frozen=True):
     held_since: datetime | None = None
     """When it was rolled back, unless it has been released."""
 
+    @property
+    def current(self) -> str | None:
+        return next(iter(self.versions), None)
+
     def to(self, version: str) -> Self:
         return type(self)(versions=[version, *(other for other in self.versions if other != version)][:_DEPTH])
 

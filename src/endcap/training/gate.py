@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from endcap.ranking.customers import Customers
 from endcap.ranking.model import Model
 from endcap.store.manifest import Manifest, Verdict
 from endcap.store.published import Published
+from endcap.training.recipe import Recipe
 
 _LEAST_VOLUME = 1 / 2
 _LEAST_COVERAGE = 1 / 5  # honest settings of one model differ several times over
@@ -28,6 +29,8 @@ def judge(new: Published, live: Published | None) -> Verdict:
     reason = _standing(evaluation.gain, evaluation.margin, "best sellers")
     if rival:
         reason += "; " + _standing(evaluation.scores.ndcg - rival.ndcg, rival.margin, "the live version's recipe")
+    elif live and Recipe(**live.manifest.recipe).question != Recipe(**new.manifest.recipe).question:
+        reason += "; the live version's recipe could not be fitted for comparison"
     return Verdict(passed=True, reason=reason)
 
 
@@ -62,7 +65,8 @@ def _missing(new: Manifest, live: Manifest) -> Iterator[str]:
 
 def _coverage(version: Published) -> int:
     """How many different products are in the lists of some of its customers."""
-    if not (rows := list(islice(version.bucket(0).values(), _LISTS))):
+    buckets = (version.bucket(number).values() for number in range(version.manifest.buckets))
+    if not (rows := list(islice(chain.from_iterable(buckets), _LISTS))):
         return 0
     customers = Customers.from_rows(version.trained.head, rows)
     listed = path.recommend(version.trained, customers, defaults.LIST_LENGTH).products

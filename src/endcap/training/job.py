@@ -40,6 +40,8 @@ class Job(BaseModel, frozen=True):
     cause: Cause
     started_at: datetime
     snapshot: Snapshot
+    replaces: str | None
+    """The alias's version when it began."""
     reused: Tuning | None = None
     """The earlier search whose settings the recipe fixes."""
     spark: Sizing | None = None
@@ -60,6 +62,7 @@ class Job(BaseModel, frozen=True):
             cause=cause,
             started_at=now,
             snapshot=snapshot,
+            replaces=store.promotions.of(alias).current,
             reused=reused.tuning if reused else None,
         )
 
@@ -73,8 +76,11 @@ class Job(BaseModel, frozen=True):
         return Report(job_id=self.id, outcome=outcome, **shared, **details)
 
     def promoting(self, before: Promotion) -> Promotion:
-        """A rollback holds against every job but one that somebody asked for after it."""
-        held = before.held_since and (self.cause != "request" or before.held_since > self.started_at)
+        """A request yields only to a later rollback. Retraining yields to any, and to a version chosen meanwhile."""
+        if self.cause == "request":
+            held = before.held_since is not None and before.held_since > self.started_at
+        else:
+            held = before.held_since is not None or before.current != self.replaces
         return before if held else before.to(self.id)
 
 

@@ -196,7 +196,7 @@ class ModelVersion(_message.Message):
     model: _builtins.str
     """The algorithm."""
     events: _builtins.int
-    """How many events it learned from."""
+    """How many events there were to learn from, before the recipe's `since` and `min_customers`."""
     customers: _builtins.int
     """How many customers it knows."""
     products: _builtins.int
@@ -303,7 +303,7 @@ class RunReport(_message.Message):
     cause: _builtins.str
     """What started it: "request", "schedule", "events" or "drift"."""
     outcome: _builtins.str
-    """"running", "published", "refused" by the gate, "held" back by a rollback, "failed" or "cancelled"."""
+    """"running", "published", "refused" by the gate, "held" back by a rollback or a promotion, "failed" or "cancelled"."""
     error: _builtins.str
     """Why it failed, if it did."""
     @_builtins.property
