@@ -1,12 +1,16 @@
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
+import pytest
 from deltalake import DeltaTable
 
 from endcap.data.products import SCHEMA, as_products
-from endcap.store import parts
+from endcap.errors import Unavailable
+from endcap.store import parts, repeats
 from endcap.store.lake import Counts
 from endcap.store.location import Location
 from endcap.store.store import Store
@@ -163,3 +167,38 @@ def test_a_compacted_file_is_on_disk_before_the_log_names_it(store, monkeypatch)
     store.lake.compact()
     (merged,) = DeltaTable(f"{store.url}/default/lake/events").file_uris()
     assert synced[Path(merged)] == SMALL_FILES
+
+
+def test_an_undo_is_not_missed_once_the_log_has_expired(store):
+    store.lake.import_events(events(line("1")), "mistake")
+    followed = store.lake.snapshot().events
+    store.lake.undo("mistake")
+    store.lake.add_live_events(events(line("2")))
+    delta = DeltaTable(folder := f"{store.url}/default/lake/events")
+    delta.create_checkpoint()
+    for entry in Path(folder, "_delta_log").iterdir():
+        os.utime(entry, (time.time() - 3 * 86_400,) * 2)
+    delta.cleanup_metadata()
+    assert Store(store.url).lake.undone_since(followed)
+    assert not Store(store.url).lake.undone_since(delta.version() - 1)
+
+
+def test_a_full_scratch_disk_makes_a_drain_forget_no_event(store):
+    first, second = (events(line(name, event_id=name)) for name in "12")
+    assert (store.lake.add_live_events(first), store.lake.add_live_events(second)) == (1, 1)
+    with mock.patch.object(repeats, "_spilled", side_effect=OSError("full")), pytest.raises(Unavailable, match="full"):
+        store.lake.add_live_events(first)
+    assert store.lake.add_live_events(first) == 0
+
+
+def test_a_write_that_fails_midway_leaves_no_file(tmp_path, monkeypatch):
+    """It could hold the rows of somebody whom a purge has just erased."""
+
+    def failing(rows, path, **options):
+        path.write_text("ada")
+        raise FileNotFoundError
+
+    monkeypatch.setattr(pl.LazyFrame, "sink_parquet", failing)
+    with pytest.raises(Unavailable):
+        Table(Location(str(tmp_path)), pl.Schema({"name": pl.String})).append(lambda _: pl.LazyFrame({"name": ["ada"]}))
+    assert not list(tmp_path.glob("part-*"))

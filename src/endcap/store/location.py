@@ -78,7 +78,7 @@ class Location:
         try:
             yield
         except expected as error:
-            cause = re.sub(r" in [\d.]+\w?s\b", "", str(error).splitlines()[0])  # so that a repeat is logged once
+            cause = re.sub(r" in [\d.]+\w?s\b", "", str(error).split("\n")[0])  # so that a repeat is logged once
             raise Unavailable(f"cannot use the store at {self.url}: {cause}") from error
 
     @property

@@ -53,7 +53,11 @@ class Parts:
         name = f"part-{uuid.uuid4()}.parquet"
         if folder := self.location.folder:
             folder.mkdir(parents=True, exist_ok=True)
-            rows.sink_parquet(folder / name, compression="lz4")  # several times faster than deltalake's writer
+            try:
+                rows.sink_parquet(folder / name, compression="lz4")  # several times faster than deltalake's writer
+            except BaseException:  # as when a purge deletes what it reads, and then it holds what was erased
+                (folder / name).unlink(missing_ok=True)
+                raise
             sync([folder / name, folder])
             size = (folder / name).stat().st_size
         else:

@@ -61,13 +61,14 @@ class KeyIndex:
         if self._commit and self._table.deleted_since(self._commit, [DELETE]):
             self._commit, self._runs = 0, []
         keys = self._table.rows(newest).filter(pl.col("commit") > self._commit).select("key")
+        runs = self._runs.copy()  # so that a failure midway loses none
         for batch in keys.collect_batches(chunk_size=_RUN_KEYS):
             run = batch.to_series().to_numpy()
-            while self._runs and len(self._runs[-1]) <= min(2 * len(run), _RUN_KEYS - len(run)):
-                run = np.concatenate([self._runs.pop(), run])
+            while runs and len(runs[-1]) <= min(2 * len(run), _RUN_KEYS - len(run)):
+                run = np.concatenate([runs.pop(), run])
             if len(run):
-                self._runs.append(_spilled(np.sort(run)))
-        self._commit = newest
+                runs.append(_spilled(np.sort(run)))
+        self._commit, self._runs = newest, runs
 
 
 def _spilled(keys: Array) -> Array:

@@ -121,11 +121,13 @@ class Table:
             self.location.delete(before.difference(listed(self._refreshed())))
 
     def deleted_since(self, commit: int, kinds: Collection[str] = (DELETE, PURGE)) -> bool:
-        """Whether a later commit has removed rows."""
+        """Whether a later commit has removed rows, or may have, since the log no longer reaches back that far."""
         with self._lock, self.location.reachable(DeltaError):
             delta = self._refreshed()
-            later = delta.history(delta.version() - commit) if delta and delta.version() > commit else []
-        return any(entry.get("endcap") in kinds for entry in later)
+            if delta is None or (commits := delta.version() - commit) <= 0:
+                return False
+            later = list(delta.history(commits))
+        return len(later) < commits or any(entry.get("endcap") in kinds for entry in later)
 
     def lists(self, name: str) -> bool:
         """Whether that file is a part of the table now."""
