@@ -12,7 +12,7 @@ from endcap.store import live as redis_live
 from endcap.store.published import Published
 from endcap.v1.recommender_pb2 import LEVEL_TRENDING
 from tests.services.running import exported, failed_or_degraded, ids, kill, live, load
-from tests.support import publish, until
+from tests.support import endcap, publish, until
 
 pytestmark = pytest.mark.slow
 CUSTOMERS = [f"c{number}" for number in range(20)]
@@ -45,13 +45,17 @@ def more_shards(deployment, *slices):
         stop(shards)
 
 
-def test_a_dead_shard_gives_the_best_of_the_rest_marked_degraded(deployment, client, served_store):
+def test_a_dead_shard_gives_the_best_of_the_rest_marked_degraded(deployment, client, served_store, tmp_path):
+    (listed := tmp_path / "customers.txt").write_text("c1\nc2\n")
+    router = deployment.members["router"].address
     products = Published(served_store, served_store.promoted("main")).model.head.encoding.products
     lost = set(products.names.gather(products.shard(1, 3)))
     whole = ids(client.recommend("c1", n=100))
     with down(deployment, "shard-1"):
         response = client.recommend("c1")
+        export = endcap("export", "--server", router, "--customers", listed, "--out", tmp_path / "lists.csv", "--json")
     assert (response.degraded, response.fallback) == (True, False)
+    assert (export.json["degraded"], "2 of the lists are degraded" in export.err) == (2, True)
     assert ids(response) == [product for product in whole if product not in lost][:10] != whole[:10]
     assert ids(client.recommend("c1")) == whole[:10]
 

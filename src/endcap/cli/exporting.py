@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
     from endcap.v1.recommender_pb2 import RecommendResponse
 
 
+@dataclass
+class _Origin:
+    """What the file does not say of its lists."""
+
+    versions: set[str] = field(default_factory=set)
+    degraded: int = 0
+
+
 def export(
     out: Annotated[Path, Option(help="A .csv or .parquet file to write.")],
     customers: Annotated[Path | None, Option(help="A file of ids, one to a line.", show_default="everyone")] = None,
@@ -32,9 +41,9 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write each customer's list: customer_id, rank, product_id, score."""
-    versions: set[str] = set()
+    origin = _Origin()
     if not server:
-        tables = _from_store(data, customers, placement, n, alias, master, versions)
+        tables = _from_store(data, customers, placement, n, alias, master, origin)
     elif master is not None:
         raise InvalidInput("--spark needs the store: give --data instead of --server")
     elif customers:
@@ -43,7 +52,7 @@ def export(
         lists = connect(server, data).stream(
             read_customer_ids(customers)[0].unique(), n=n, alias=alias, placement=placement
         )
-        tables = _tables(lists, versions)
+        tables = _tables(lists, origin)
     else:
         raise InvalidInput("a router does not list its customers: give --customers, or export with --data")
     from endcap.data import exports
@@ -51,22 +60,24 @@ def export(
     with output.progress() as progress:
         progress("exporting", 0)
         count = exports.write(tables, out)
-    version = ", ".join(sorted(versions))
+    version = ", ".join(sorted(origin.versions))
+    if origin.degraded:
+        output.note(f"warning: {origin.degraded:,} of the lists are degraded, as a part did not answer: export again.")
     if as_json:
-        output.emit({"customers": count, "model_version": version, "out": str(out)})
+        output.emit({"customers": count, "degraded": origin.degraded, "model_version": version, "out": str(out)})
     else:
         print(f"Wrote lists for {count:,} customers to {out}, from version {version}.")
 
 
 def _from_store(
-    data: str | None, customers: Path | None, name: str, n: int, alias: str, master: str | None, versions: set[str]
+    data: str | None, customers: Path | None, name: str, n: int, alias: str, master: str | None, origin: _Origin
 ) -> Iterator[pl.DataFrame]:
     store, settings = open_store(data)
     from endcap.ranking.placements import named
 
     placement = named(name, settings.placements)
     manifest = store.promoted(alias or placement.alias)
-    versions.add(manifest.version)
+    origin.versions.add(manifest.version)
     from endcap.data.exports import read_customer_ids
 
     ids, strangers = read_customer_ids(customers, store.lake.events()) if customers else (None, 0)
@@ -80,14 +91,15 @@ def _from_store(
     return tables()
 
 
-def _tables(lists: Iterable[tuple[str, RecommendResponse]], versions: set[str]) -> Iterator[pl.DataFrame]:
+def _tables(lists: Iterable[tuple[str, RecommendResponse]], origin: _Origin) -> Iterator[pl.DataFrame]:
     import polars as pl
 
     from endcap.data.exports import COLUMNS
 
     rows = []
     for customer_id, response in lists:
-        versions.add(response.model_version)
+        origin.versions.add(response.model_version)
+        origin.degraded += response.degraded
         rows += [(customer_id, rank, each.product_id, each.score) for rank, each in enumerate(response.products, 1)]
         if len(rows) >= 100_000:
             yield pl.DataFrame(rows, COLUMNS, orient="row")
