@@ -119,6 +119,21 @@ def test_scores_and_reranking_agree_with_the_list(model, up):
     assert ids(router.rerank(order[::-1], customer_id="c1")) == order
 
 
+@MODELS
+def test_a_stranger_is_scored_as_they_are_recommended_to(model):
+    listed = Router(model).recommend("stranger").products
+    scored = Router(model).score(("stranger", each.product_id) for each in listed).pairs
+    assert [pair.score for pair in scored] == pytest.approx([each.score for each in listed])
+
+
+def test_reranking_keeps_the_callers_order_among_equals():
+    given = sorted(ON_SALE, reverse=True)
+    listed = Router("knn").rerank(given, product_ids="p1").products
+    unrelated = [each.product_id for each in listed if each.score == 0]
+    assert 1 < len(unrelated) < len(listed)
+    assert unrelated == sorted(unrelated, reverse=True)
+
+
 def test_reranking_keeps_what_is_owned_or_unknown_and_drops_what_is_not_on_sale():
     owned, (first, second) = min(bought("c1") & ON_SALE), sorted(ON_SALE - bought("c1"))[:2]
     given = ["new", first, "p3", owned, "p9", second, first]  # p3 is hidden and p9 unavailable
@@ -148,13 +163,14 @@ def test_an_explanation_has_sources_features_and_rules():
 
 def test_an_explanation_says_why_a_product_is_left_out():
     def rules(product, **fields):
-        explained = Router().explain(product, customer_id="c1", **fields)
+        explained = Router(similar={"exclude_owned": True}).explain(product, customer_id="c1", **fields)
         assert explained.position == 0
         return explained.rules
 
     assert "left out: it is hidden" in rules("p3")
     assert "left out: it is unavailable" in rules("p9")
-    assert rules(min(bought("c1") & ON_SALE)) == ["left out: the customer has it"]
+    owned, other = sorted(bought("c1") & ON_SALE)[:2]
+    assert rules(owned) == rules(owned, placement="similar", product_ids=other) == ["left out: the customer has it"]
     assert rules(min(ON_SALE - bought("c1")), filter={"tags": "none"}) == ["left out: it fails the request's filter"]
     with pytest.raises(NotFound, match="nothing"):
         rules("nothing")

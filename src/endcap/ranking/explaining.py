@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 
+from endcap.ranking.customers import Customers
 from endcap.ranking.placing import Ask, Page, Plan
 from endcap.ranking.rules import Rules, matching
 
 
-def exclusions(plan: Plan, ask: Ask, product: int) -> Iterator[str]:
-    head = plan.customer.head
+def exclusions(customer: Customers, plan: Plan, ask: Ask, product: int) -> Iterator[str]:
+    """The plan's own customer will not do, since for some placements that is only the current products."""
+    head = customer.head
     filters = {"the placement's filter": ask.placement.filter, "the request's filter": ask.filter}
     by_default = not any(each.availability for each in filters.values() if each)
     named = plan.own is None or product in plan.own.scores.products
     causes = {
         "it is hidden": head.catalogue.hidden[product],
         "it is unavailable": by_default and not head.catalogue.available[product],
-        "the customer has it": ask.placement.excludes_owned and product in plan.customer.histories.owned.columns,
+        "the customer has it": ask.placement.excludes_owned and product in customer.histories.owned.columns,
         "it is a current product": product in ask.current,
         "an earlier page has it": product in ask.shown,
         f"it is not among the customer's products for {ask.placement.kind}": not named,

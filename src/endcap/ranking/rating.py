@@ -10,6 +10,7 @@ from endcap.compute.sparse import Sparse
 from endcap.ranking import features, path
 from endcap.ranking.placing import Ask, Level, Own, Page, Plan, page
 from endcap.ranking.pool import Pool
+from endcap.ranking.priors import Priors
 from endcap.ranking.version import Search, Version
 
 
@@ -44,34 +45,46 @@ async def rate(version: Version, plan: Plan, products: Array) -> Rating:
     """For ascending products, eligible or not."""
     customer, head = plan.customer, plan.customer.head
     if plan.own:
-        own = plan.own.scores
-        scores, shared = np.zeros(len(products), np.float32), np.isin(products, own.products)
-        scores[shared] = own.overall[np.searchsorted(own.products, products[shared])]
-        return Rating(plan, scores)
+        return Rating(plan, _looked_up(plan.own.scores, products))
     depth = head.depth or 1
     found = await version.search(Search(customer.stack, plan.eligible, 1, depth, products))
     if not (pools := [each.pool for each in found if each.pool]):
         return await rate(version, plan.stepped_down(), products)
     natural, _ = Pool.merged(pools, path.joined(found), depth)
     pool = Pool.gathered(pools, *Sparse.row(np.union1d(natural.products, products))[:2])
-    if head.ranker and len(customer.histories.events):
+    # A stranger's list comes from the first source that needs no history.
+    known = len(customer.histories.events) > 0
+    usable = [name for name, source in head.sources.items() if known or not source.personal]
+    if head.ranker and known:
         scores = head.ranker.scores(customer.histories, pool)
+    elif usable:
+        scores = pool.scores[sorted(head.sources).index(usable[0])]
     else:
-        scores = pool.scores[sorted(head.sources).index(next(iter(head.sources)))]
+        scores = _looked_up(head.best_sellers, pool.products)
     entries = np.searchsorted(pool.products, products)
     return Rating(plan, scores[entries], pool, entries)
 
 
 async def rerank(version: Version, plan: Plan, ask: Ask, given: Array) -> Page:
-    """A page of the `given` products alone. Their order stands if nothing is known of the customer."""
+    """A page of the `given` products alone. Their order stands among equals, and if the customer is unknown."""
     products, positions = np.unique(given, return_index=True)
-    own, personal = Own.of(products, 1 / (1 + positions), "as given"), False
+    scores, personal = 1 / (1 + positions), False
     if len(plan.customer.histories.events) and plan.level != Level.TRENDING:
-        plan, scores, *_ = await rate(version, plan, products)
+        plan, rated, *_ = await rate(version, plan, products)
         if personal := plan.level != Level.TRENDING:
-            own = Own.of(products, scores, "ranked for you")
+            scores = rated
+    places = np.argsort(np.lexsort((positions, -scores)))
+    own = Own.of(products, -places, "ranked for you" if personal else "as given")
     keeping = replace(
         ask, placement=ask.placement.model_copy(update={"exclude_owned": bool(ask.placement.exclude_owned)})
     )
     among = replace(plan, eligible=keeping.eligible(plan.customer).among(products), own=own)
-    return (await page(version, among, ask))._replace(fallback=not personal)
+    listed = await page(version, among, ask)
+    return listed._replace(scores=scores[products.searchsorted(listed.products)].tolist(), fallback=not personal)
+
+
+def _looked_up(priors: Priors, products: Array) -> Array:
+    """Zero for a product that has no score."""
+    scores, shared = np.zeros(len(products), np.float32), np.isin(products, priors.products)
+    scores[shared] = priors.overall[np.searchsorted(priors.products, products[shared])]
+    return scores

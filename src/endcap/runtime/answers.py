@@ -104,16 +104,13 @@ class Answers:
         products = version.head.encoding.products
         if not len(known := products.known([message.product_id])):
             raise NotFound(f"neither the catalogue nor any event names the product {message.product_id!r:.80}")
-        page, rated, product = (
-            await placing.page(version, plan, ask),
-            await rating.rate(version, plan, known),
-            int(known[0]),
-        )
+        page, rated = await placing.page(version, plan, ask), await rating.rate(version, plan, known)
+        product, customer = int(known[0]), await self._customer(request)
         response = pb.ExplainResponse(
             position=page.products.index(product) + 1 if product in page.products else 0,
             score=rated.scores[0],
             features=rated.features(0),
-            rules=[*explaining.exclusions(plan, ask, product), *explaining.rules(plan, ask, product, page)],
+            rules=[*explaining.exclusions(customer, plan, ask, product), *explaining.rules(plan, ask, product, page)],
             list=_response(request, version, page, missing),
         )
         for source, score, cause in rated.sources(0):
@@ -130,15 +127,17 @@ class Answers:
         return response
 
     async def _begin(self, request: Request, taken: Sequence[str] = ()) -> _Begun:
+        version, customer = self._version(request.alias), await self._customer(request)
+        ask, missing = request.ask(version.head.encoding.products, self._level, taken)
+        return _Begun(version, ask, await placing.plan(version, customer, ask), missing)
+
+    async def _customer(self, request: Request) -> Customers:
         version, message = self._version(request.alias), request.message
         key = request.alias, message.customer_id, message.visitor_id
         if key not in self._customers:
             self._customers[key] = await version.customer(*key[1:], fold=self._level != Level.TRENDING)
-        customer = (
-            replace(self._customers[key], contexts=[dict(message.context)]) if message.context else self._customers[key]
-        )
-        ask, missing = request.ask(version.head.encoding.products, self._level, taken)
-        return _Begun(version, ask, await placing.plan(version, customer, ask), missing)
+        customer = self._customers[key]
+        return replace(customer, contexts=[dict(message.context)]) if message.context else customer
 
     def _version(self, alias: str) -> Version:
         if alias not in self._versions:
