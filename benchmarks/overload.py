@@ -3,12 +3,13 @@
 import argparse
 import tempfile
 
+import grpc
+
 from benchmarks import arrivals
 from benchmarks.shops import LARGE, shop
 from endcap.cli.deployment import deployed
 from endcap.data.events import as_events
 from endcap.data.products import as_products
-from endcap.runtime import channels
 from endcap.runtime.settings import Settings
 from endcap.store.store import Store
 from endcap.training.job import Job, Run
@@ -33,8 +34,8 @@ if __name__ == "__main__":
         store.lake.update_products(as_products(catalogue))
         Run(store, Job.new(store, Recipe(model=options.model, tune=False), "main")).publish()
         with deployed(Settings(data=folder), port=0, shards=2) as running:
-            running.wait_until_ready()
-            with channels.channel(running.members["router"].address) as channel:
+            running.wait_until_ready(120)
+            with grpc.insecure_channel(running.members["router"].address) as channel:
                 recommend = RecommenderServiceStub(channel).Recommend
                 full = arrivals.capacity(recommend, requests)
                 print(f"capacity: {full:,.0f} full lists a second; deadline {DEADLINE * 1000:.0f} ms")
