@@ -14,7 +14,10 @@ from tests.access.closed import Closed
 from tests.services.running import running
 from tests.support import filled, publish
 
-TENANTS = {"shoes": {}, "books": {"trials": 2, "rate_limits": {"write": 0.001}}}
+TENANTS = {
+    name: {"retraining": {f"{name}-nightly": {"schedule": "0 3 * * *", "model": "popular", "tune": False}}} | own
+    for name, own in {"shoes": {}, "books": {"trials": 2, "rate_limits": {"write": 0.001}}}.items()
+}
 
 
 @contextmanager
@@ -47,6 +50,7 @@ def closed(tmp_path_factory, small_shop):
         "tls_dir": str(folder / "tls"),
         "tls_name": certificates.NAME,
         "require_client_certificate": True,
+        "check_seconds": 2,
         "log_level": "info",
     }
     with ExitStack() as stack:

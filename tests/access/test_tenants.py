@@ -16,6 +16,7 @@ from endcap.runtime.identity import Identity
 from endcap.runtime.rates import Rate
 from endcap.runtime.settings import load
 from endcap.runtime.tenants import PATIENCE_SECONDS, Readiness, Threads
+from endcap.store.live import connect
 from endcap.v1.ingest_pb2 import StreamEventsRequest
 from endcap.v1.ingest_pb2_grpc import IngestServiceStub
 from endcap.v1.trainer_pb2 import JOB_STATE_SUCCEEDED
@@ -177,6 +178,16 @@ def test_both_train_at_once_and_neither_sees_the_others_job_or_version(closed):
         for call in (shoes.roll_back, lambda alias: shoes.download("model", alias=alias)):
             with pytest.raises(InvalidInput):
                 call("../../books/promotions/next")
+
+
+@pytest.mark.slow
+def test_each_retrains_by_its_own_plan_and_under_its_own_redis_keys(closed):
+    for name, store in closed.stores.items():
+        until(lambda name=name, store=store: store.promotions.versions(f"{name}-nightly"))
+        assert [alias for alias in store.promotions.aliases() if "nightly" in alias] == [f"{name}-nightly"]
+    with connect(closed.deployment.redis_url) as redis:
+        owners = {key.partition(b":")[0].decode() for key in redis.scan_iter()}
+    assert owners - {"broken"} == closed.stores.keys()
 
 
 @pytest.mark.slow
