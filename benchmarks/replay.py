@@ -62,8 +62,8 @@ def ndcg(lists: pl.DataFrame, wanted: pl.DataFrame) -> pl.Series:
 
 def turns(log: pl.DataFrame, options: argparse.Namespace) -> Iterator[pl.DataFrame]:
     """For each step, its customers and each arm's score for them."""
-    stop = 1 - defaults.HELD_BACK * options.validation
-    shares = np.linspace(stop - defaults.HELD_BACK, stop, options.steps + 1)
+    stop = 1 - options.share * options.validation
+    shares = np.linspace(stop - options.share, stop, options.steps + 1)
     cuts = log["timestamp"].gather((shares * (len(log) - 1)).astype(int)).unique().sort()
     with tempfile.TemporaryDirectory() as folder:
         write(store := Store(folder), log.filter(pl.col("timestamp") < cuts[0]))
@@ -88,7 +88,8 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", choices=LOGS, default=list(LOGS))
     parser.add_argument("--model", default=defaults.MODEL)
-    parser.add_argument("--steps", type=int, default=50)
+    parser.add_argument("--steps", type=int, default=25)
+    parser.add_argument("--share", type=float, default=defaults.HELD_BACK, help="of the events, to replay")
     parser.add_argument("--validation", action="store_true", help="replay the slice before the last one")
     parser.add_argument("--retrain", action="store_true", help="also train anew before every step")
     arguments = parser.parse_args()

@@ -106,6 +106,7 @@ def test_new_products_get_one_place_in_a_list_at_most(shop, alias):
     after = everyones_lists(shop, alias)
     launched = after.filter(reason="new")
     assert set(launched["rank"]) == {10}
+    assert len(launched) < 0.06 * len(after)
     assert set(launched["product_id"]) == {f"kettle{number}" for number in range(1, 20)}
     assert len(after) == len(before) == len(after.unique(["customer_id", "product_id"]))
 

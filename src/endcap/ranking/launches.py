@@ -13,7 +13,7 @@ from endcap.ranking.eligible import Eligible
 REASON = "new"
 SHORTEST, PLACE = 4, 10
 """A list of at least the one length gives up its last place, or else the other."""
-_UNRELATED = 0.25  # of the lists that no new product fits, this share shows one all the same
+_RELATED, _UNRELATED = 1 / 2, 1 / 8  # the shares of lists that show one, where one fits and where none does
 
 
 class Launches(NamedTuple):
@@ -46,11 +46,14 @@ def _chosen(launches: Launches, listed: Array, indptr: Array, events: Array, all
             turn + listed[row].sum(),
             events[indptr[row] : indptr[row + 1]],
         )
-        for product in listed[row]:
-            _add(kin, product, likeness)
+        for event in history:
+            lot += event["key"]
+        if _uniform(lot) >= _RELATED:
+            continue
         for event in history:
             _add(kin, event["product"], likeness)
-            lot += event["key"]
+        for product in listed[row]:
+            _add(kin, product, likeness)
         best, floor = 0.0, 1e-9 * (_uniform(lot) < _UNRELATED)
         skipped = excluded.columns[excluded.indptr[row] : excluded.indptr[row + 1]]
         for place, product in enumerate(products):
