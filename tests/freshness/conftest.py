@@ -71,7 +71,7 @@ class Follower:
         self.feed.count()
         if learn:
             self.feed.learn()
-        self.changes = Changes.unpacked(self.feed.changes(self.live.revision).packed())
+        self.changes = Changes.unpacked(self.feed.changes(self.live.revision, pairs=learn).packed())
         self.live = self.live.refreshed(self.changes)
         return self.live.model
 

@@ -37,6 +37,7 @@ class Node(Service, ABC, Generic[Held]):
         self.parameters: Any = ParameterServiceStub(channels.async_channel(settings.param_server, settings))
         self._live: dict[str, Live] = {}
         self._behind, self._current_at = asyncio.Event(), time.monotonic()
+        self._refreshing = asyncio.Lock()
         self._name = uuid.uuid4().hex
 
     @abstractmethod
@@ -62,7 +63,7 @@ class Node(Service, ABC, Generic[Held]):
     def loops(self, port: int) -> list[Loop]:
         _LAG.labels(self.settings.tenant).set_function(lambda: time.monotonic() - self._current_at)
         beats, loads = every(HEARTBEAT_SECONDS, self._beat), every(HEARTBEAT_SECONDS / 2, self._load_wanted)
-        return [beats, loads, every(0, self._refresh)]
+        return [beats, loads, every(0, self._refresh), every(HEARTBEAT_SECONDS, self._pair)]
 
     async def leave(self) -> None:
         with suppress(EndcapError):
@@ -84,21 +85,33 @@ class Node(Service, ABC, Generic[Held]):
         for version, live in self._live.copy().items():
             if live.revision != plan.revisions.get(version):
                 try:
-                    self._hold(version, *await self._caught_up(version, live))
+                    async with self._refreshing:
+                        self._hold(version, *await self._caught_up(version, self._live.get(version, live)))
                 except EndcapError as error:
                     failure = error
         if failure:
             raise failure
         self._current_at = heard
 
-    async def _caught_up(self, version: str, live: Live) -> tuple[Live, Held]:
+    async def _pair(self) -> None:
+        for version, live in self._live.copy().items():
+            if live.unpaired:
+                await self._take_over(version, live)
+
+    async def _take_over(self, version: str, live: Live) -> None:
+        """Do what takes long on a copy, while refreshes go on. The copy then catches up with those."""
+        live, _ = await self._caught_up(version, live, pairs=bool(live.trained.shapes))
+        async with self._refreshing:
+            self._hold(version, *await self._caught_up(version, live))
+
+    async def _caught_up(self, version: str, live: Live, pairs: bool = False) -> tuple[Live, Held]:
         def apply(content: bytes) -> tuple[Live, Held]:
             current = live.refreshed(Changes.unpacked(content))
             return current, self.prepare(current.model)
 
         with channels.calling("param-server", self.settings.param_server):
             pieces = self.parameters.GetChanges(
-                pb.GetChangesRequest(version=version, revision=live.revision), timeout=600
+                pb.GetChangesRequest(version=version, revision=live.revision, pairs=pairs), timeout=600
             )
             content = b"".join([piece.data async for piece in pieces])
         return await asyncio.to_thread(apply, content)
@@ -113,8 +126,7 @@ class Node(Service, ABC, Generic[Held]):
         for version in sorted(plan.wanted, key=lambda version: version not in plan.live.values()):
             if version not in self.versions:
                 try:
-                    live, _ = await self._caught_up(version, await asyncio.to_thread(self._download, version))
-                    self._hold(version, *await self._caught_up(version, live))  # the first time may have taken long
+                    await self._take_over(version, await asyncio.to_thread(self._download, version))
                 except EndcapError as error:  # one bad version must not hold up the others
                     failure = error
                     continue

@@ -1,7 +1,6 @@
 """Keep a feed for each version that is being served, and pace their work so that it cannot crowd out the rest."""
 
 import asyncio
-import math
 import threading
 import time
 from collections import defaultdict
@@ -20,7 +19,7 @@ from endcap.store.feed import Feed
 from endcap.store.store import Store
 
 _LAG = Gauge("endcap_feed_lag_seconds", "Since every served version last had all that is in the lake.", ["tenant"])
-_BREATH, _LONGEST_REST = 0.05, 0.3
+_BREATH, _LONGEST_REST = 0.05, 0.15
 _LEARNING_REST = (1.0, 30.0)
 _UNHEARD_BATCHES = 100
 
@@ -30,8 +29,8 @@ class Feeds:
         self._settings, self._store, self._start = settings, store, start
         self._feeds: dict[str, Feed] = {}
         self._starting: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._learned: dict[str, tuple[float, float]] = {}
-        """When each feed last finished learning, and how long that took."""
+        self._resting: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        """Until when each feed waits to learn from products again, and from events."""
         self._heard: list[pl.DataFrame] = []
         self._news, self._next_read, self._read_at = asyncio.Event(), 0.0, time.monotonic()
 
@@ -42,10 +41,10 @@ class Feeds:
     def revisions(self) -> dict[str, str]:
         return {version: feed.revision for version, feed in self._feeds.copy().items()}
 
-    def changes(self, version: str, since: str) -> Changes:
+    def changes(self, version: str, since: str, pairs: bool) -> Changes:
         with self._starting[version]:
             feed = self._feeds[version] = self._feeds.get(version) or self._started(version)
-        return feed.changes(since)
+        return feed.changes(since, pairs=pairs)
 
     def notify(self, events: pl.DataFrame | None, products: bool) -> None:
         if events is not None and len(self._heard) < _UNHEARD_BATCHES:
@@ -56,13 +55,13 @@ class Feeds:
 
     def keep_only(self, versions: Collection[str]) -> None:
         for version in {*self._starting, *self._feeds}.difference(versions):
-            for each in (self._feeds, self._starting, self._learned):
+            for each in (self._feeds, self._starting, self._resting):
                 each.pop(version, None)
 
     def _started(self, version: str) -> Feed:
         feed = self._start(version)
         try:
-            self._teach(version, feed)
+            self._teach(version, feed, pairs=True)
         except Exception as error:  # it can be served without, and `_learn` tries again
             log.warning("could not learn from the newest events", version=version, cause=logs.cause(error))
         feed.read(self._store.lake.snapshot())  # it has heard of nothing meanwhile
@@ -96,15 +95,15 @@ class Feeds:
 
     async def _learn(self) -> None:
         for version, feed in self._feeds.copy().items():
-            (finished, took), (products, events) = self._learned.get(version, (-math.inf, 0)), feed.unlearned
-            least, most = _LEARNING_REST
-            rest = 2 * took if products else min(max(30 * took, least), most)
-            if (products or events) and time.monotonic() > finished + rest:
-                await asyncio.to_thread(self._teach, version, feed)
+            waits = zip(feed.unlearned, self._resting[version], strict=True)
+            products, events = (changed and time.monotonic() > until for changed, until in waits)
+            if products or events:
+                await asyncio.to_thread(self._teach, version, feed, pairs=events)
 
-    def _teach(self, version: str, feed: Feed) -> None:
+    def _teach(self, version: str, feed: Feed, *, pairs: bool) -> None:
         start = time.monotonic()
         try:
-            feed.learn()
+            feed.learn(pairs=pairs)
         finally:
-            self._learned[version] = time.monotonic(), time.monotonic() - start
+            took, (least, most) = time.monotonic() - start, _LEARNING_REST
+            self._resting[version][pairs] = start + took + (min(max(30 * took, least), most) if pairs else 2 * took)

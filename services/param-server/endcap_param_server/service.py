@@ -91,7 +91,7 @@ class ParameterServer(Service):
         return pb.LogServedResponse()
 
     def GetChanges(self, request: pb.GetChangesRequest) -> Iterator[pb.GetChangesResponse]:
-        content = self._feeds.changes(request.version, request.revision).packed()
+        content = self._feeds.changes(request.version, request.revision, request.pairs).packed()
         for start in range(0, len(content), transfer.CHUNK_BYTES):
             yield pb.GetChangesResponse(data=content[start : start + transfer.CHUNK_BYTES])
 

@@ -67,6 +67,13 @@ class Learned(NamedTuple):
         return cls({}, {}, {}, np.zeros(0, np.int32), Launches.none())
 
 
+class Paired(NamedTuple):
+    """What later baskets add to each source of neighbours. It is the largest part by far, so it travels apart."""
+
+    number: int
+    links: dict[str, Relinking]
+
+
 @dataclass(frozen=True)
 class Changes:
     """From one revision to a later one. A part that has not changed is None."""
@@ -74,12 +81,15 @@ class Changes:
     revision: str
     whole: bool
     """Whether they start from the version as it was trained."""
+    pairing: int
+    """The number of the newest `Paired`, which is here only if it was asked for."""
     rows: pl.DataFrame | None = None
     """The `index` of each product that has changed, and what a `Catalogue` holds of it."""
     newcomers: pl.DataFrame | None = None
     """The `product_id`, `title` and `category` of all products that came after the training, in order of index."""
     counts: Counts | None = None
     learned: Learned | None = None
+    paired: Paired | None = None
 
     def packed(self) -> bytes:
         tables = {name: table for name in _TABLES if (table := getattr(self, name)) is not None}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from endcap.compute import Array, growing, sparse
+from endcap.compute import Array, sparse
 from endcap.compute.growing import padded
 from endcap.compute.sparse import Sparse
 from endcap.data.details import Details
@@ -47,18 +47,16 @@ class Learner:
         kin = self.basis.lexicon.kin(self._descriptions.of(described), first, count)
         of_new = kin.where(sparse.row_of_each(kin.indptr) >= first)
         to_trained = of_new.where(of_new.columns < first).take(np.arange(first, count))
-        trending = counts.trending.of(head.trending.overall, counts.products, np.arange(count))
-        links = self._paired(window, pairs.Moment(self.basis.now, counts.now, trending))
-        if len(of_new.columns):
-            links |= self._alike(of_new, links, trending, sellers)
+        links = self._alike(of_new, self._trending(counts, count), sellers) if len(of_new.columns) else {}
         vectors = folding.vectors(self.model, self.past, window, to_trained)
         launches = Launches(owed, kin.take(owed).transposed(count), counts.now // _TURN_SECONDS)
         return Learned(links | self._shelved(roster), vectors, self._centres(window), _nearest(to_trained), launches)
 
-    def _paired(self, window: Window, moment: pairs.Moment) -> dict[str, Relinking]:
+    def paired(self, roster: Roster, window: Window, counts: Counts) -> dict[str, Relinking]:
         pairings, found = self.model.head.learning(Pairing), dict[Pairing, Relinking | None]()
         if not pairings:
             return {}
+        moment = pairs.Moment(self.basis.now, counts.now, self._trending(counts, len(roster.ids)))
         earlier = self.past.takes(window.takes["owner"].to_numpy())
         for name, pairing in pairings.items():
             if pairing not in found:
@@ -66,9 +64,10 @@ class Learner:
                 found[pairing] = pairs.links(pairing, trained, window, earlier, moment)
         return {name: links for name, pairing in pairings.items() if (links := found[pairing])}
 
-    def _alike(
-        self, kin: Sparse, paired: dict[str, Relinking], trending: Array, sellers: Array
-    ) -> dict[str, Relinking]:
+    def _trending(self, counts: Counts, count: int) -> Array:
+        return counts.trending.of(self.model.head.trending.overall, counts.products, np.arange(count))
+
+    def _alike(self, kin: Sparse, trending: Array, sellers: Array) -> dict[str, Relinking]:
         """A newcomer leads to its kin, and they to it. Among shared baskets, full likeness equals a best neighbour."""
         head, count = self.model.head, kin.rows
         matrix = kin.to_scipy(count)
@@ -77,10 +76,8 @@ class Learner:
             boosts = np.maximum(trending, 1e-4) ** likeness.trendiness * (1 + sellers) ** likeness.popularity
             found[name] = Relinking(both.having(both.values * boosts[both.columns]))
         for name in () if found else head.learning(Pairing):
-            links, best = paired.get(name, Relinking(Sparse.empty(count))), _best_values(self.model.shapes[name], count)
-            found[name] = links._replace(
-                added=growing.summed(both.having(best[sparse.row_of_each(both.indptr)] * both.values), links.added)
-            )
+            best = _best_values(self.model.shapes[name], count)
+            found[name] = Relinking(both.having(both.values * best[sparse.row_of_each(both.indptr)]))
         return found
 
     def _shelved(self, roster: Roster) -> dict[str, Relinking]:

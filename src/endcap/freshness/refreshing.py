@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from operator import is_
 
 import numpy as np
 
 from endcap.compute import Array, growing
 from endcap.compute.growing import padded
 from endcap.compute.sparse import Sparse
-from endcap.data.ids import Ids
 from endcap.freshness import heads
-from endcap.freshness.changes import Changes, Counts, Learned, Relinking
+from endcap.freshness.changes import Changes, Counts, Learned, Paired, Relinking
 from endcap.ranking import links
 from endcap.ranking.factors import Factors
-from endcap.ranking.model import Model, Shapes
+from endcap.ranking.model import Model
 from endcap.ranking.neighbours import Neighbours
 from endcap.ranking.priors import Priors
 from endcap.ranking.shape import Shape
@@ -31,6 +31,9 @@ class Live:
     revision: str = ""
     counts: Counts | None = None
     learned: Learned = field(default_factory=Learned.nothing)
+    paired: Paired = field(default_factory=lambda: Paired(0, {}))
+    unpaired: bool = False
+    """Whether it has shapes, and there is a newer `Paired` for them."""
 
     @classmethod
     def of(cls, trained: Model, index: int = 0, count: int = 1) -> Live:
@@ -38,39 +41,44 @@ class Live:
 
     def refreshed(self, changes: Changes) -> Live:
         before = Live.of(self.trained, *self.slice) if changes.whole else self
-        head, shapes = before.model.head, before.model.shapes
-        counts, learned = changes.counts or before.counts, changes.learned or before.learned
+        parts = {name: getattr(changes, name) or getattr(before, name) for name in ("counts", "learned", "paired")}
+        after, head, shapes = replace(before, **parts), before.model.head, before.model.shapes
         if changes.newcomers is not None and len(changes.newcomers):
             head = heads.grown(self.trained.head, head, changes.newcomers)
         if changes.rows is not None:
             head = replace(head, catalogue=head.catalogue.updated(changes.rows["index"].to_numpy(), changes.rows))
-        grew = len(head.encoding.products) > len(before.model.head.encoding.products)
-        if grew or changes.learned:
-            head = heads.taught(self.trained.head, head, learned)
-            shapes = self._taught(shapes, head.encoding.products, learned)
-        if counts and (grew or changes.counts or changes.learned):
-            shapes = {name: self._counted(name, shape, counts) for name, shape in shapes.items()}
-        if counts:
-            head = heads.counted(self.trained.head, head, counts)
-        return Live(self.trained, Model(head, shapes), self.slice, changes.revision, counts, learned)
+        ids = head.encoding.products
+        if taught := changes.learned or changes.paired or len(ids) > len(before.model.head.encoding.products):
+            head, products = heads.taught(self.trained.head, head, after.learned), ids.shard(*self.slice)
+            shapes = {name: after._taught(name, before, products, len(ids)) for name in shapes}
+        if after.counts and (taught or changes.counts):
+            shapes = {name: self._counted(name, shape, after.counts) for name, shape in shapes.items()}
+        if after.counts:
+            head = heads.counted(self.trained.head, head, after.counts)
+        unpaired = bool(shapes) and after.paired.number != changes.pairing
+        return replace(after, model=Model(head, shapes), revision=changes.revision, unpaired=unpaired)
 
-    def _taught(self, shapes: Shapes, ids: Ids, learned: Learned) -> Shapes:
-        products, count, first = ids.shard(*self.slice), len(ids), len(self.trained.head.encoding.products)
-        taught = dict(self.trained.shapes)
-        for name, shape in taught.items():
-            if isinstance(shape, Factors):
-                vectors = padded(learned.vectors.get(name, shape.vectors[:0]), count - first)[
-                    products[len(shape.products) :] - first
-                ]
-                taught[name] = _with_vectors(shape, shapes[name], products, vectors)
-            elif isinstance(shape, Neighbours):
-                taught[name] = Neighbours(
-                    products, _linked(shape.similarities, count, learned.links.get(name), products, count)
-                )
-            elif isinstance(shape, Priors):
-                segments = _linked(shape.segments, shape.width, learned.links.get(name), products, count)
-                taught[name] = Priors(products, padded(shape.overall, len(products)), segments)
-        return taught
+    def _taught(self, name: str, before: Live, products: Array, count: int) -> Shape:
+        """For `products`, which are this slice's share of `count`."""
+        trained, current, first = (
+            self.trained.shapes[name],
+            before.model.shapes[name],
+            len(self.trained.head.encoding.products),
+        )
+        if isinstance(trained, Factors):
+            vectors = padded(self.learned.vectors.get(name, trained.vectors[:0]), count - first)
+            return _with_vectors(trained, current, products, vectors[products[len(trained.products) :] - first])
+        if isinstance(trained, Priors):
+            segments = _linked(trained.segments, self._relinkings(name), products, count)
+            return Priors(products, padded(trained.overall, len(products)), segments)
+        assert isinstance(trained, Neighbours)
+        if isinstance(current, Neighbours) and all(map(is_, self._relinkings(name), before._relinkings(name))):
+            return Neighbours(products, growing.lengthened(current.similarities, count))
+        grown = growing.lengthened(trained.similarities, count)
+        return Neighbours(products, _linked(grown, self._relinkings(name), products, count))
+
+    def _relinkings(self, name: str) -> list[Relinking | None]:
+        return [self.paired.links.get(name), self.learned.links.get(name)]
 
     def _counted(self, name: str, shape: Shape, counts: Counts) -> Shape:
         trained = self.trained.shapes[name]
@@ -89,10 +97,10 @@ def _with_vectors(trained: Factors, current: Shape, products: Array, vectors: Ar
     return current if same else Factors(products, np.concatenate([trained.vectors, vectors]))
 
 
-def _linked(trained: Sparse, rows: int, change: Relinking | None, products: Array, count: int) -> Sparse:
+def _linked(matrix: Sparse, changes: list[Relinking | None], products: Array, count: int) -> Sparse:
     """With a column for each of `products`, which are some of `count`."""
-    if not change:
-        return growing.lengthened(trained, rows)
-    added = growing.lengthened(links.narrowed(change.added, products, count), rows)
-    columns = None if change.columns is None else padded(change.columns, count, 1)[products]
-    return growing.summed(growing.lengthened(trained, rows), added, change.rows, columns)
+    for change in filter(None, changes):
+        added = growing.lengthened(links.narrowed(change.added, products, count), matrix.rows)
+        columns = None if change.columns is None else padded(change.columns, count, 1)[products]
+        matrix = growing.summed(matrix, added, change.rows, columns)
+    return matrix

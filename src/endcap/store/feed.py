@@ -15,7 +15,7 @@ import polars as pl
 from endcap.data.ids import Ids
 from endcap.freshness import counting, window
 from endcap.freshness.basis import Basis
-from endcap.freshness.changes import Changes, Counts, Learned
+from endcap.freshness.changes import Changes, Counts, Learned, Paired, Relinking
 from endcap.freshness.learning import Learner
 from endcap.freshness.past import Past
 from endcap.freshness.roster import Roster
@@ -36,6 +36,7 @@ class _State:
     window: Window
     counts: Counts | None = None
     learned: Learned = field(default_factory=Learned.nothing)
+    paired: dict[str, Relinking] = field(default_factory=dict)
     revision: int = 0
     changed: dict[str, int] = field(default_factory=dict)
     """The revision in which each part last changed."""
@@ -60,18 +61,15 @@ class Feed:
         self._lake, self._folder, self._manifest = store.lake, store.versions.location / manifest.version, manifest
         self._trained, self._basis, self._recording = trained, basis, recording
         self._past = Past(manifest.buckets, customers)
-        self._learner, self._epoch, self._lock = (
-            Learner(trained, basis, self._past),
-            secrets.token_hex(4),
-            threading.Lock(),
-        )
+        self._learner = Learner(trained, basis, self._past)
+        self._epoch, self._lock = secrets.token_hex(4), threading.Lock()
         roster = Roster.of(trained.head.encoding.products, manifest.launched)
         if recorded := self._folder.read(_NEWCOMERS):
             roster = roster.admitting(pl.read_parquet(recorded).to_series())
         self._state = _State(roster.stamped(0), Window())
         self._read: Snapshot | None = None
         self._counted: Window | None = None
-        self._taught = self._state
+        self._taught = self._paired = self._state
         self.read(self._lake.snapshot())
         self.count()
 
@@ -109,24 +107,29 @@ class Feed:
 
     @property
     def unlearned(self) -> tuple[bool, bool]:
-        """Whether new products have changed since `learn` last began, and whether events have."""
-        state, taught = self._state, self._taught
-        return state.roster.new is not taught.roster.new, state.counts is not taught.counts
+        """Whether new products have changed since `learn` last began, and events since it last began with `pairs`."""
+        state = self._state
+        return state.roster.new is not self._taught.roster.new, state.counts is not self._paired.counts
 
-    def learn(self) -> None:
+    def learn(self, *, pairs: bool = True) -> None:
         state = self._state
         assert state.counts
         self._change("learned", learned=self._learner.learned(state.roster, state.window, state.counts))
         self._taught = state
+        if pairs:
+            self._change("paired", paired=self._learner.paired(state.roster, state.window, state.counts))
+            self._paired = state
 
-    def changes(self, since: str = "") -> Changes:
+    def changes(self, since: str = "", *, pairs: bool = True) -> Changes:
         """What a holder of that revision lacks. One that this feed did not give out gets everything."""
         state, (epoch, _, number) = self._state, since.partition("-")
         held = int(number) if epoch == self._epoch and number.isdecimal() else -1
         parts: dict[str, Any] = {"counts": state.counts, "learned": state.learned, "newcomers": state.roster.named}
         lacking = {name: part for name, part in parts.items() if state.changed.get(name, 0) > held}
         rows = state.roster.rows.filter(pl.col("revision") > held).drop("revision")
-        return Changes(f"{self._epoch}-{state.revision}", held < 0, rows if len(rows) else None, **lacking)
+        paired = Paired(state.changed.get("paired", 0), state.paired)
+        lacking |= {"rows": rows if len(rows) else None, "paired": paired if pairs else None}
+        return Changes(f"{self._epoch}-{state.revision}", held < 0, paired.number, **lacking)
 
     def _products(self, changed: pl.LazyFrame) -> pl.DataFrame:
         """Text is most of a catalogue, and only that of new products is needed."""

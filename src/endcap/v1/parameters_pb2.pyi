@@ -666,19 +666,23 @@ class GetChangesRequest(_message.Message):
 
     VERSION_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The version. Required."""
     revision: _builtins.str
     """The revision that the caller has. With none, or one from before a restart, it gets all since the training."""
+    pairs: _builtins.bool
+    """Whether to include the neighbours that later baskets give, which are large."""
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
         revision: _builtins.str = ...,
+        pairs: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pairs", b"pairs", "revision", b"revision", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
