@@ -58,3 +58,15 @@ def test_a_late_refresh_does_not_bring_a_dropped_version_back(redis, read):
     assert read("v1", "a", b"fresh") == (True, b"fresh")
     Loader(redis, KEYS).keep_only([])
     assert (read("v1", "a", b"late"), redis.keys()) == ((False, None), [])
+
+
+def test_a_load_that_is_stopped_midway_leaves_no_rows_behind(redis):
+    def buckets():
+        loader.keep_only(())
+        yield {"a": b"1"}
+
+    loader = Loader(redis, KEYS)
+    with pytest.raises(Unavailable):
+        loader.ensure("v1", buckets())
+    loader.keep_only(())
+    assert redis.keys("*customers*") == []

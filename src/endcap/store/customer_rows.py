@@ -67,6 +67,7 @@ class Loader:
                     pipe.hset(name, "", str(time.time()))
                 pipe.execute()
             finally:
+                self._client.sadd(self._index, version)  # or rows written after a `keep_only` would stay for ever
                 lock.release()
         return True
 
