@@ -46,7 +46,7 @@ def more_shards(deployment, *slices):
 
 
 def test_a_dead_shard_gives_the_best_of_the_rest_marked_degraded(deployment, client, served_store, tmp_path):
-    (listed := tmp_path / "customers.txt").write_text("c1\nc2\n")
+    (listed := tmp_path / "customers.txt").write_text("c1\n'c2\n")
     router = deployment.members["router"].address
     products = Published(served_store, served_store.promoted("main")).model.head.encoding.products
     lost = set(products.names.gather(products.shard(1, 3)))
@@ -56,6 +56,7 @@ def test_a_dead_shard_gives_the_best_of_the_rest_marked_degraded(deployment, cli
         export = endcap("export", "--server", router, "--customers", listed, "--out", tmp_path / "lists.csv", "--json")
     assert (response.degraded, response.fallback) == (True, False)
     assert (export.json["degraded"], "2 of the lists are degraded" in export.err) == (2, True)
+    assert "1 of the lists are not personal" in export.err
     assert ids(response) == [product for product in whole if product not in lost][:10] != whole[:10]
     assert ids(client.recommend("c1")) == whole[:10]
 

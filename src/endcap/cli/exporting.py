@@ -27,6 +27,7 @@ class _Origin:
 
     versions: set[str] = field(default_factory=set)
     degraded: int = 0
+    impersonal: int = 0
 
 
 def export(
@@ -61,6 +62,8 @@ def export(
         progress("exporting", 0)
         count = exports.write(tables, out)
     version = ", ".join(sorted(origin.versions))
+    if origin.impersonal:
+        output.note(f"{origin.impersonal:,} of the lists are not personal. A router takes each line exactly as an id.")
     if origin.degraded:
         output.note(f"warning: {origin.degraded:,} of the lists are degraded, as a part did not answer: export again.")
     if as_json:
@@ -100,6 +103,7 @@ def _tables(lists: Iterable[tuple[str, RecommendResponse]], origin: _Origin) -> 
     for customer_id, response in lists:
         origin.versions.add(response.model_version)
         origin.degraded += response.degraded
+        origin.impersonal += response.fallback
         rows += [(customer_id, rank, each.product_id, each.score) for rank, each in enumerate(response.products, 1)]
         if len(rows) >= 100_000:
             yield pl.DataFrame(rows, COLUMNS, orient="row")
