@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 
 class EndcapError(Exception):
@@ -54,9 +55,11 @@ def validating(subject: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        faults = (
-            ".".join(map(str, fault["loc"]))
-            + (" is unknown" if fault["type"] == "extra_forbidden" else f": {fault['msg']}")
-            for fault in error.errors()
-        )
-        raise InvalidInput(f"{subject}: {'; '.join(faults)}") from None
+        raise InvalidInput(f"{subject}: {'; '.join(map(_worded, error.errors()))}") from None
+
+
+def _worded(fault: Mapping[str, Any]) -> str:
+    field, problem = ".".join(map(str, fault["loc"])), str(fault["msg"]).removeprefix("Value error, ")
+    if fault["type"] == "extra_forbidden":
+        return f"{field} is unknown"
+    return f"{field}: {problem}" if field else problem

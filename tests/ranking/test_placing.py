@@ -134,6 +134,11 @@ def test_reranking_keeps_the_callers_order_among_equals():
     assert unrelated == sorted(unrelated, reverse=True)
 
 
+def test_reranking_for_buy_again_puts_what_is_due_before_what_was_never_bought():
+    due, never = ids(Router().recommend("c1", n=200, placement="buy-again")), min(ON_SALE - bought("c1"))
+    assert ids(Router().rerank([never, *due[::-1]], customer_id="c1", placement="buy-again")) == [*due, never]
+
+
 def test_reranking_keeps_what_is_owned_or_unknown_and_drops_what_is_not_on_sale():
     owned, (first, second) = min(bought("c1") & ON_SALE), sorted(ON_SALE - bought("c1"))[:2]
     given = ["new", first, "p3", owned, "p9", second, first]  # p3 is hidden and p9 unavailable
@@ -190,6 +195,7 @@ def test_an_explanation_says_why_a_product_is_left_out():
             "filter: excluded_product_ids",
         ),
         (lambda router: router.recommend(filter={"min_price": float("nan")}), "filter: min_price"),
+        (lambda router: router.recommend(filter={"min_price": 5, "max_price": 1}), "^filter: min_price is above"),
         (lambda router: router.recommend(filter={"availability": 9}), "filter: availability"),
         (lambda router: router.recommend(filter={"availability": "yes"}), "availability is"),
         (lambda router: router.recommend(filter={"colour": "red"}), "no 'colour', only: categories"),

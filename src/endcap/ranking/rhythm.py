@@ -57,8 +57,9 @@ class Rhythm(NamedTuple):
         return {name: np.asarray(value) for name, value in self._asdict().items()}
 
     def scores(self, histories: Histories) -> Sparse:
+        """Relative chances. They are above zero, which is the score of what a customer has never bought."""
         habits = Habits.of(histories, self.now, self.span)
-        return habits.bought.having(self.features(habits) @ self.weights)
+        return habits.bought.having(np.exp(self.features(habits) @ self.weights))
 
     def features(self, habits: Habits) -> Array:
         """A customer's own gap for a product starts from the usual one, which counts as one more of theirs."""
