@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import numpy as np
 import polars as pl
 
@@ -19,7 +20,6 @@ from endcap.cli.deployment import deployed
 from endcap.data.events import as_events
 from endcap.data.products import as_products
 from endcap.freshness import window
-from endcap.runtime import channels
 from endcap.runtime.settings import Settings
 from endcap.store.store import Store
 from endcap.training.job import Job, Run
@@ -103,7 +103,7 @@ if __name__ == "__main__":
         writes = [WriteEventsRequest(events=part.to_dicts()) for part in traffic.iter_slices(BATCH)]
         with deployed(Settings(data=folder), port=0, shards=2) as running, running.client() as caller:
             running.wait_until_ready()
-            router, ingest = (channels.channel(running.members[name].address) for name in ("router", "ingest"))
+            router, ingest = (grpc.insecure_channel(running.members[name].address) for name in ("router", "ingest"))
             loads = {
                 "requests": (RecommenderServiceStub(router).Recommend, asks, options.requests),
                 "writes": (IngestServiceStub(ingest).WriteEvents, writes, options.writes / BATCH),

@@ -113,6 +113,26 @@ def test_undoing_an_import_takes_its_effects_back(shop):
     assert_same(follower.step(), before)
 
 
+def test_the_newcomers_of_an_undone_import_are_hidden(shop):
+    follower = shop.follower("als", recording=True)
+    shop.take(("c1", "unlisted"))
+    shop.set("kettle", import_id="mistake", **KETTLE)
+    assert not follower.step().head.catalogue.hidden.any()
+    shop.store.lake.undo("mistake")
+    head = (model := follower.step()).head
+    assert head.encoding.products.names.filter(head.catalogue.hidden).to_list() == ["kettle"]
+    assert_same(model, shop.published("als").model)
+
+
+def test_two_parameter_servers_number_newcomers_alike(shop):
+    first, second = (shop.follower("als", recording=True) for _ in range(2))
+    first.feed.hear(shop.events(("c1", "z")), seconds=600)
+    shop.set("a", **KETTLE)
+    for follower in (second, first):
+        assert follower.step().head.encoding.products.names[400:].to_list() == ["z", "a"]
+        assert not follower.live.model.head.catalogue.hidden.any()
+
+
 def test_only_the_newest_events_are_kept(shop, monkeypatch):
     monkeypatch.setattr(window, "EVENTS", 20)
     follower = shop.follower("trending")

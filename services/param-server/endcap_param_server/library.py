@@ -80,7 +80,7 @@ class Library:
         if version not in self._verified and time.monotonic() > self._refused_until.get(version, 0):
             try:
                 published = self._opened(version)
-                published.model  # noqa: B018 (opening checks its files, and slices are then cut from it)
+                published.trained  # noqa: B018 (opening checks its files, and slices are then cut from it)
                 self._store.versions.verify_buckets(published.manifest)
                 self._verified.add(version)
             except (Corrupt, NotFound) as error:

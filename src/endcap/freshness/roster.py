@@ -50,7 +50,7 @@ class Roster:
         if not len(unknown := unknown.head(max(0, self.trained + int(share * NEWCOMERS) - len(self.ids)))):
             return self
         grown = replace(self, ids=Ids(pl.concat([self.ids.names, unknown], rechunk=True)))
-        return grown.updated(_blank(unknown))
+        return grown.updated(_blank(unknown.to_frame("product_id")))
 
     def updated(self, rows: pl.DataFrame) -> Roster:
         """With the lake's changed products, as far as they have indexes."""
@@ -67,7 +67,21 @@ class Roster:
 
     def cleared(self) -> Roster:
         """With nothing known of any product. Newcomers keep their indexes."""
-        return self.updated(_blank(self.ids.names.gather(self.rows["index"])))
+        trained = self.rows.filter(pl.col("index") < self.trained)["index"]
+        return self.updated(
+            _blank(pl.concat([self.ids.names.gather(trained).to_frame("product_id"), self.record], how="diagonal"))
+        )
+
+    @property
+    def record(self) -> pl.DataFrame:
+        """The newcomers in order. One that the catalogue has named is `hidden` until it names it again."""
+        return self.newcomers.select("product_id", hidden=pl.col("first_commit").is_not_null() | pl.col("hidden"))
+
+    def following(self, record: pl.DataFrame) -> Roster:
+        """With those of a `record` that have no index yet."""
+        grown = self.admitting(record["product_id"])
+        unknown = self.ids.find(record["product_id"]) < 0
+        return grown.updated(_blank(record.filter(unknown))) if unknown.any() else self
 
     def stamped(self, revision: int) -> Roster:
         changed = self.rows["revision"].has_nulls()
@@ -85,8 +99,8 @@ class Roster:
         return np.sort(wanting.top_k(_OWED, by=["first_commit", "index"])["index"].to_numpy())
 
 
-def _blank(names: pl.Series) -> pl.DataFrame:
-    return pl.concat([pl.DataFrame(schema=_ROW), names.to_frame("product_id")], how="diagonal")
+def _blank(rows: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([pl.DataFrame(schema=_ROW), rows], how="diagonal")
 
 
 def _filtered(rows: pl.DataFrame) -> pl.DataFrame:

@@ -63,9 +63,7 @@ class Feed:
         self._past = Past(manifest.buckets, customers)
         self._learner = Learner(trained, basis, self._past)
         self._epoch, self._lock = secrets.token_hex(4), threading.Lock()
-        roster = Roster.of(trained.head.encoding.products, manifest.launched)
-        if recorded := self._folder.read(_NEWCOMERS):
-            roster = roster.admitting(pl.read_parquet(recorded).to_series())
+        roster = self._as_recorded(Roster.of(trained.head.encoding.products, manifest.launched))
         self._state = _State(roster.stamped(0), Window())
         self._read: Snapshot | None = None
         self._counted: Window | None = None
@@ -87,7 +85,7 @@ class Feed:
         if afresh or snapshot.products > since.products:
             rows = self._products(self._lake.changed_products(since.products, snapshot.products))
             roster = self._state.roster.cleared() if afresh else self._state.roster
-            self._enrol(roster.admitting(rows.sort("first_commit", "product_id")["product_id"]).updated(rows))
+            self._enrol(self._admitting(roster, rows.sort("first_commit", "product_id")["product_id"]).updated(rows))
         if afresh or snapshot.events > since.events:
             self._take(self._lake.arrivals(since.events, snapshot.events), Window() if afresh else self._state.window)
         self._read = snapshot
@@ -141,17 +139,25 @@ class Feed:
     def _take(self, events: pl.LazyFrame, onto: Window, expires: float = math.inf) -> None:
         rows, head = window.timely(events, self._basis.now), self._trained.head
         # Anyone can send an event, so those that name unknown products must leave room for the catalogue's.
-        self._enrol(self._state.roster.admitting(rows["product_id"].unique().sort(), share=0.5))
+        self._enrol(self._admitting(self._state.roster, rows["product_id"].unique().sort(), share=0.5))
         encoding = replace(head.encoding, products=self._state.roster.ids)
         joined = onto.joined(rows, encoding, self._past, head.clusters, expires)
         with self._lock:
             self._state = replace(self._state, window=joined)
 
+    def _admitting(self, roster: Roster, names: pl.Series, share: float = 1) -> Roster:
+        """During a rolling update, another parameter server may have numbered them first."""
+        return roster if roster.admitting(names, share) is roster else self._as_recorded(roster).admitting(names, share)
+
+    def _as_recorded(self, roster: Roster) -> Roster:
+        record = self._folder.read(_NEWCOMERS)
+        return roster.following(pl.read_parquet(record)) if record else roster
+
     def _enrol(self, roster: Roster) -> None:
         if roster is (before := self._state.roster):
             return
         if self._recording and len(roster.ids) > len(before.ids):
-            self._folder.write(_NEWCOMERS, layout.parquet(roster.named.select("product_id")))
+            self._folder.write(_NEWCOMERS, layout.parquet(roster.record))
         self._change("rows" if roster.named.equals(before.named) else "newcomers", roster=roster)
 
     def _change(self, part: str, **fields: Any) -> None:
