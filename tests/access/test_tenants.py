@@ -9,7 +9,7 @@ from grpc import StatusCode
 from prometheus_client.parser import text_string_to_metric_families
 
 from endcap import Event, Recipe, limits
-from endcap.cli import private_redis
+from endcap.cli import deployment, private_redis
 from endcap.errors import InvalidInput, NotFound, Overloaded
 from endcap.runtime import channels, logs
 from endcap.runtime.identity import Identity
@@ -83,6 +83,15 @@ def test_the_private_redis_is_in_no_tenants_folder_and_stays_put_when_tenants_ar
     FILE.write_text(SHOPS)
     assert private_redis.folder_of(load(tenant="shoes")) == alone
     assert not re.fullmatch(limits.NAME, alone.relative_to(Path(load().data).absolute()).parts[0])
+
+
+def test_a_deployment_with_its_own_settings_takes_no_tenants_from_the_file(monkeypatch):
+    """As the demo's, in the folder of a real one."""
+    settings = load()
+    FILE.write_text(SHOPS)
+    for name, value in deployment.environment_of(settings).items():
+        monkeypatch.setenv(name, value)
+    assert (load().served, load().weights) == (["default"], settings.weights)
 
 
 def test_a_rate_allows_a_seconds_calls_at_once_and_then_its_pace():

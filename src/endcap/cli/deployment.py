@@ -1,6 +1,7 @@
 """Every service on one machine, each in its own process."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -79,14 +80,10 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
         url, redis = settings.redis_url, None
         if not url and (program := private_redis.program()):
             url, redis = stack.enter_context(private_redis.private_redis(program, private_redis.folder_of(settings)))
-        chosen = settings.model_dump() | {
-            "redis_url": url,
-            "param_server": addresses["param-server"],
-            "advertised_host": host,
-        }
+        chosen = {"redis_url": url, "param_server": addresses["param-server"], "advertised_host": host}
         if "log_level" not in settings.model_fields_set:
             chosen["log_level"] = "warning"
-        environment = {f"ENDCAP_{k.upper()}": v if isinstance(v, str) else json.dumps(v) for k, v in chosen.items()}
+        environment = environment_of(settings.model_copy(update=chosen))
         members: dict[str, Member] = {}
         stack.callback(_stop, members)
         for (name, command), number, metrics_port in zip(commands.items(), free, free[len(commands) :], strict=False):
@@ -102,6 +99,12 @@ def deployed(settings: Settings, port: int, shards: int) -> Iterator[Deployment]
             ]
             members[name] = Member(Process(serve, environment), addresses[name], metrics_port, settings)
         yield Deployment(members, url, redis)
+
+
+def environment_of(settings: Settings) -> dict[str, str]:
+    """For a process that is to have just these. It reads no file, whose tables would be merged into them."""
+    chosen = settings.model_dump() | {"settings": os.devnull}
+    return {f"ENDCAP_{k.upper()}": v if isinstance(v, str) else json.dumps(v) for k, v in chosen.items()}
 
 
 def _stop(members: dict[str, Member]) -> None:

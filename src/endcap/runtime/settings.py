@@ -154,7 +154,7 @@ class Settings(BaseSettings):
 
 def load(**flags: Any) -> Settings:
     """The settings, under those of the command line's `flags` that were given."""
-    if "ENDCAP_SETTINGS" in os.environ and not settings_file().is_file():
+    if os.environ.get("ENDCAP_SETTINGS", os.devnull) != os.devnull and not settings_file().is_file():
         raise NotFound(f"ENDCAP_SETTINGS names {settings_file()}, which is not a file")
     try:
         with validating(f"the settings ({settings_file()} and ENDCAP_* variables)"):
