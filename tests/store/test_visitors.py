@@ -86,6 +86,15 @@ def test_a_late_or_replayed_event_goes_to_its_own_customer(stream, history):
     assert [history("ann"), history("bob"), history(visitor="v")] == [{1, 2, 3}, {4, 5}, set()]
 
 
+def test_a_retry_that_is_stamped_anew_keeps_its_place_among_the_sign_ins(stream, history):
+    def sent(number, at, customer=None):
+        return visit(number, customer) | {"event_id": str(number), "timestamp": visit(at)["timestamp"]}
+
+    stream.append(events(sent(1, 1), sent(2, 2, "ann"), sent(3, 3)))
+    assert stream.append(events(sent(2, 4, "ann"), sent(1, 5))) == 0
+    assert [history("ann"), history("bob", "v")] == [{1, 2}, {3}]
+
+
 def test_nobody_gets_an_event_that_two_claim_at_one_instant(stream, history, store):
     stream.append(events(visit(1), visit(2, "ann"), visit(2, "bob"), visit(3, "ann"), visit(4, "bob")))
     stream.drain(store.lake)

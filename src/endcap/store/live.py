@@ -22,6 +22,14 @@ PARTITIONS = 16
 FAILURES = (redis.RedisError, RedisClusterException)
 _PRIMARY_SECONDS = 2
 _SENTINEL_SECONDS = 0.5  # then the next one is asked
+TRIM = """
+local function trim(seen, now, window, capacity)
+  redis.call('ZREMRANGEBYSCORE', seen, '-inf', now - window - 1)
+  redis.call('ZREMRANGEBYRANK', seen, 0, -capacity - 1)
+  redis.call('EXPIRE', seen, window)
+end
+"""
+"""For scripts: bounds a sorted set of events' keys, which are scored by the second in which they came."""
 
 
 def partition(digest: str) -> int:
@@ -37,6 +45,10 @@ class Keys:
 
     def seen(self, partition: int) -> str:
         return self._tagged(partition, "seen")
+
+    def placed(self, partition: int) -> str:
+        """As `seen`, for the events that timelines have taken."""
+        return self._tagged(partition, "placed")
 
     def forgotten(self, partition: int) -> str:
         return self._tagged(partition, "forgotten")

@@ -21,7 +21,7 @@ _DRAIN_PER_PARTITION = 20_000
 # window, the seen's capacity, then for each event its key, its owner's digest, itself and its activity record.
 # A batch of repeats writes too, so that WAITAOF also waits for their first copies. Nothing is removed before
 # the first addition, since Redis holds only a script's first write against its maxmemory.
-_APPEND = f"""{recents.REMEMBER}
+_APPEND = f"""{recents.REMEMBER}{live.TRIM}
 if redis.call('XLEN', KEYS[1]) >= tonumber(ARGV[1]) then return -1 end
 local new, now = 0, redis.call('TIME')[1]
 for i = 4, #KEYS do
@@ -33,9 +33,7 @@ for i = 4, #KEYS do
     new = new + 1
   end
 end
-redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now - ARGV[2] - 1)
-redis.call('ZREMRANGEBYRANK', KEYS[2], 0, -ARGV[3] - 1)
-redis.call('EXPIRE', KEYS[2], ARGV[2])
+trim(KEYS[2], now, ARGV[2], ARGV[3])
 return new
 """
 # By id and not by range: after a failover, an entry that nobody has read may sort before one that was.
@@ -70,7 +68,8 @@ class EventStream:
         table = batch.lazy().with_columns(import_id=pl.lit(None, pl.String))
         rows = table.select(*timelines.columns(), owner=pl.coalesce(map(digested, events.ACTORS))).collect()
         appends = self._appending(rows, batch.with_columns(pl.col("timestamp").dt.epoch("us")).write_ndjson())
-        answers = scripts.run(self._client, appends + timelines.adding(self._keys, rows), replicas=self._replicas)
+        visits = timelines.adding(self._keys, rows, self._window)
+        answers = scripts.run(self._client, appends + visits, replicas=self._replicas)
         counts: list[int] = answers[: len(appends)]
         if -1 in counts:
             raise Overloaded("too many events are waiting for the store: send these again later")

@@ -25,15 +25,19 @@ from endcap.store.scripts import Call
 Entries = Sequence[tuple[bytes, float]]
 _VISITORS_PER_TRIP = 5_000
 
-# KEYS: the forgotten, the stream, then timelines. ARGV: an entry for the stream or "", then for each timeline its
-# visitor's digest, a count, and that many scores and members. Answers (timeline, customer, event) for each claimed
-# event; the customer is "" if two signed in at the same instant.
-_ADD = f"""
-local claims, at = {{}}, 2
-for i = 3, #KEYS do
-  local key, last = KEYS[i], at + 1 + 2 * ARGV[at + 1]
+# KEYS: the forgotten, the stream, the placed, then timelines. ARGV: an entry for the stream or "", the repeat window
+# or 0, then for each timeline its visitor's digest, a count, and that many scores, members and events' keys. Answers
+# (timeline, customer, event) for each claimed event; the customer is "" if two signed in at the same instant.
+_ADD = f"""{live.TRIM}
+local claims, at, now, window = {{}}, 3, redis.call('TIME')[1], tonumber(ARGV[2])
+for i = 4, #KEYS do
+  local key, last = KEYS[i], at + 1 + 3 * ARGV[at + 1]
   if redis.call('SISMEMBER', KEYS[1], ARGV[at]) == 0 then
-    for j = at + 2, last, 2 do redis.call('ZADD', key, ARGV[j], ARGV[j + 1]) end
+    for j = at + 2, last, 3 do
+      if window == 0 or redis.call('ZADD', KEYS[3], 'NX', now, ARGV[j + 2]) == 1 then
+        redis.call('ZADD', key, ARGV[j], ARGV[j + 1])
+      end
+    end
     if ARGV[1] ~= '' then redis.call('XADD', KEYS[2], '*', 'event', ARGV[1]) end
     local entries, owner, time = redis.call('ZRANGE', key, 0, -1, 'WITHSCORES')
     for j = #entries - 1, 1, -2 do
@@ -51,6 +55,7 @@ for i = 3, #KEYS do
   end
   at = last + 1
 end
+if window > 0 then trim(KEYS[3], now, window, {limits.SEEN_EVENTS // live.PARTITIONS}) end
 return claims
 """
 _REMOVE = "for _, member in ipairs(ARGV) do redis.call('ZREM', KEYS[1], member) end"
@@ -67,15 +72,18 @@ def columns() -> list[pl.Expr]:
     return [digested("visitor_id"), digested("customer_id"), moment, *activity.columns()]
 
 
-def adding(keys: live.Keys, table: pl.DataFrame) -> list[Call]:
-    """The calls that add those of the rows that have a visitor. Give their answers to `hand_over`."""
+def adding(keys: live.Keys, table: pl.DataFrame, repeat_window: int = 0) -> list[Call]:
+    """The calls that add those of the rows that have a visitor. Give their answers to `hand_over`.
+
+    A repeat within the window is dropped: it may have been stamped anew, and would then fall to somebody else.
+    """
     entries: dict[str, list[Any]] = defaultdict(list)
     if table["visitor_id"].null_count() < len(table):
         table = table.drop_nulls("visitor_id")
-        records = activity.records(table)
-        for at, (visitor, customer, moment) in enumerate(table["visitor_id", "customer_id", "moment"].rows()):
-            entries[visitor] += moment, _sign_in(customer, moment) if customer else b"e" + records[at].tobytes()
-    return _adding(keys, entries)
+        records, visits = activity.records(table), table["visitor_id", "customer_id", "moment", "key"]
+        for at, (visitor, customer, moment, key) in enumerate(visits.rows()):
+            entries[visitor] += moment, _sign_in(customer, moment) if customer else b"e" + records[at].tobytes(), key
+    return _adding(keys, entries, repeat_window=repeat_window)
 
 
 def hand_over(client: redis.Redis, keys: live.Keys, answers: Iterable[Any], replicas: int | None = None) -> None:
@@ -121,7 +129,7 @@ async def sign_in(
     customer, visitor = digest_of("customer_id", customer_id), digest_of("visitor_id", visitor_id)
     row = {"customer_id": customer_id, "visitor_id": visitor_id, "timestamp": now, "type": visitors.SIGN_IN}
     payload = json.dumps({"key": hash_of(f"{customer}{visitor}{now}"), **row}, ensure_ascii=False)
-    (call,) = _adding(keys, {visitor: [now, _sign_in(customer, now)]}, payload)
+    (call,) = _adding(keys, {visitor: [now, _sign_in(customer, now), ""]}, payload)
     claims = await scripts.ask(client, call)
     copies, removals = _handover(keys, [claims])
     for call in (*copies, *removals):
@@ -133,13 +141,14 @@ def _sign_in(customer: str, moment: int) -> bytes:
     return f"s{customer}{moment}".encode()
 
 
-def _adding(keys: live.Keys, entries: dict[str, list[Any]], payload: str = "") -> list[Call]:
+def _adding(keys: live.Keys, entries: dict[str, list[Any]], payload: str = "", repeat_window: int = 0) -> list[Call]:
     names: dict[int, list[str]] = defaultdict(list)
-    values: dict[int, list[Any]] = defaultdict(lambda: [payload])
+    values: dict[int, list[Any]] = defaultdict(lambda: [payload, repeat_window])
     for visitor, own in entries.items():
         names[tag := live.partition(visitor)].append(keys.timeline(visitor))
-        values[tag] += visitor, len(own) // 2, *own
-    return [Call(_ADD, [keys.forgotten(tag), keys.stream(tag), *names[tag]], values[tag]) for tag in names]
+        values[tag] += visitor, len(own) // 3, *own
+    shared = (keys.forgotten, keys.stream, keys.placed)
+    return [Call(_ADD, [*(key(tag) for key in shared), *names[tag]], values[tag]) for tag in names]
 
 
 def _handover(keys: live.Keys, answers: Iterable[Any]) -> tuple[list[Call], list[Call]]:
