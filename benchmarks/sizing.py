@@ -47,8 +47,8 @@ def measure(model: str, customers: int, products: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         buyers = train(folder, model, customers, products)
         found = {"customers": buyers.n_unique(), "products": products}
-        for part in ("lake", "models"):
-            found[f"bytes: store, {part}"] = sum(path.stat().st_size for path in Path(folder).glob(f"*/{part}/**/*"))
+        for part in ("lake", "head", "shapes", "customers"):
+            found[f"bytes: store, {part}"] = sum(path.stat().st_size for path in Path(folder).glob(f"**/{part}/**/*"))
         with (
             deployed(Settings(data=folder, deadline_seconds=30), port=0, shards=1) as running,
             running.client() as client,
