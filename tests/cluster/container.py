@@ -70,7 +70,14 @@ class Container:
     def _sandboxed(self, command):
         security = self.pod.spec.get("securityContext", {}) | self.spec.get("securityContext", {})
         user = security.get("runAsUser", 10001)
-        options = ["--die-with-parent", "--unshare-user", "--unshare-pid", "--as-pid-1", "--unshare-uts"]
+        options = [
+            "--die-with-parent",
+            "--new-session",
+            "--unshare-user",
+            "--unshare-pid",
+            "--as-pid-1",
+            "--unshare-uts",
+        ]
         options += ["--uid", user, "--gid", user, "--hostname", self.pod.name[:63], "--proc", "/proc", "--dev", "/dev"]
         self.last_words.touch()
         options += ["--bind", self.last_words, self.spec["terminationMessagePath"], "--dir", "/tmp"]

@@ -1,6 +1,7 @@
 """A closed release with external Redis and S3: it imports, trains on Spark, serves, is upgraded and is watched."""
 
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle, islice
@@ -8,7 +9,7 @@ from itertools import cycle, islice
 import pytest
 
 from endcap import Event, Variant
-from endcap.errors import EndcapError, Unauthenticated
+from endcap.errors import Unauthenticated, Unavailable
 from endcap.store.location import Location
 from endcap.store.store import Store
 from tests import servers
@@ -17,7 +18,7 @@ from tests.cluster.prometheus import alert_queries, dashboard_queries, prometheu
 from tests.cluster.release import TLS_NAME
 from tests.cluster.running import PATIENCE, Running
 from tests.redis_servers import PASSWORD, redis_servers
-from tests.services.running import exported, failed_or_degraded, ids, load
+from tests.services.running import exported, failed_or_degraded, ids, live, load
 from tests.support import until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1500)]
@@ -41,12 +42,15 @@ def release(node, tmp_path_factory, small_shop):
             store={name: aws[name] for name in aws if "KEY" in name},
             redis={"password": PASSWORD, **{path.name: path.read_text() for path in redis.tls.iterdir()}},
         )
+        release.redis = redis
         release.upgrade()
         release.measure = stack.enter_context(prometheus(release))
         release.connections = stack.enter_context(watched(release))
         release.run_now("endcap-import-orders")
         release.run_now("endcap-import-catalogue")
         release.execute(*TRAIN)
+        with caller(release) as client:
+            until(lambda: client.status().model_version, PATIENCE)
         yield release
 
 
@@ -68,6 +72,7 @@ def values(cluster, aws, redis):
             "trials": 2,
             "deadline_seconds": 30,
             "check_seconds": 2,
+            "placements": {"varied": {"max_per_category": 2}},
             "online": {"hit_seconds": 5},
             "spark": {"master": f"k8s://https://127.0.0.1:{cluster.port}", "block_events": 8_000},
         },
@@ -81,9 +86,13 @@ def _logs(release):
     print(release.node.logs(release.namespace))
 
 
+def caller(release, **options):
+    return release.client(**{"key": release.key, "tls_dir": release.folder / "tls", "tls_name": TLS_NAME} | options)
+
+
 @pytest.fixture
 def client(release):
-    with release.client(key=release.key, tls_dir=release.folder / "tls", tls_name=TLS_NAME) as client:
+    with caller(release) as client:
         yield client
 
 
@@ -99,22 +108,12 @@ def unharmed(client):
     assert all(ids(response) == expected[customer] for customer, response in outcomes)
 
 
-def test_it_serves_from_s3_what_spark_executors_trained(release, client):
-    size = ["--executors=2", "--executor-cores=1", "--executor-memory-mb=1024"]
-    release.execute(*TRAIN, "--no-tune", "--set=iterations=3", "--alias=spark", "--spark=k8s", *size)
-    executors = [pod for pod in release.node.pods.values() if pod.metadata["labels"].get("spark-role") == "executor"]
-    assert len(executors) == 2
-    until(lambda: not release.pods("spark-driver") and not release.pods("spark-executor"))
-    served = {customer: ids(client.recommend(customer, alias="spark")) for customer in CUSTOMERS}
-    assert served == exported(Store(STORE), CUSTOMERS, alias="spark")
-
-
 def test_the_helm_test_gets_a_list(release):
     assert Store(STORE).promoted("main").version in release.helm("test", "endcap", "--logs")
 
 
 def test_a_caller_needs_a_key(release):
-    with release.client(tls_dir=release.folder / "tls", tls_name=TLS_NAME) as stranger, pytest.raises(Unauthenticated):
+    with caller(release, key="") as stranger, pytest.raises(Unauthenticated):
         stranger.recommend("c1")
 
 
@@ -179,27 +178,55 @@ def shopper(release, address):
 
 
 def test_every_dashboard_and_alert_query_has_data(release, client):
-    def shop(customer):
-        listed = client.recommend(customer)
-        product, token = listed.products[0].product_id, listed.attribution_token
-        bought = Event(customer_id=customer, product_id=product, price=int(customer[1:]) % 9, attribution_token=token)
-        client.write_events([bought] * (int(customer[1:]) % 2))
-
-    def empty():
-        with suppress(EndcapError):
-            client.recommend("c1", n=-1)
+    def answered():
         for customer in islice(customers, 30):
-            shop(customer)
+            shop(client, customer)
         missing[:] = [query for query in missing if not release.measure(query)]
-        return missing
+        return not missing
 
     missing, customers = [*dashboard_queries(release), *alert_queries(release)], cycle(f"c{n}" for n in range(600))
     assert len(missing) > 50
-    release.execute(*TRAIN, "--alias=other", "--no-tune")
-    client.start_experiment("trial", [Variant(name="other", alias="other")])
+    with pytest.raises(AssertionError, match="not published"):
+        release.execute("endcap", "train", "--server=endcap-trainer:50053", "--model=random")
+    have_an_outage(release, client)
+    client.start_experiment("trial", [Variant(name="varied", placement="varied")])
     with suppress(AssertionError):
-        until(lambda: not empty(), 120)
-    assert missing == []
+        until(answered, 120)
+    assert not missing, "\n".join(missing)
+
+
+def have_an_outage(release, client):
+    release.pods("shard")[0].containers[0].signal(signal.SIGKILL)
+    for customer in CUSTOMERS:
+        client.recommend(customer)
+    ((port, redis),) = release.redis.processes.items()
+    release.redis.kill(port)
+    assert client.recommend("c1").degraded
+    with pytest.raises(Unavailable):
+        client.track("c1", "p1")
+    redis.start()
+    until(lambda: not client.recommend("c1").degraded, PATIENCE)
+
+
+def shop(client, customer):
+    """Every other customer buys the first product of their list."""
+    listed, number = client.recommend(customer), int(customer[1:])
+    if number % 2:
+        product, token = listed.products[0].product_id, listed.attribution_token
+        client.write_events(
+            [Event(customer_id=customer, product_id=product, price=number % 9, attribution_token=token)]
+        )
+
+
+def test_it_serves_from_s3_what_spark_executors_trained(release, client):
+    size = ["--executors=2", "--executor-cores=1", "--executor-memory-mb=1024"]
+    release.execute(*TRAIN, "--no-tune", "--set=iterations=3", "--alias=spark", "--spark=k8s", *size)
+    live(client, Store(STORE).promoted("spark").version, "spark")
+    executors = [pod for pod in release.node.pods.values() if pod.metadata["labels"].get("spark-role") == "executor"]
+    assert len(executors) == 2
+    until(lambda: not release.pods("spark-driver") and not release.pods("spark-executor"))
+    served = {customer: ids(client.recommend(customer, alias="spark")) for customer in CUSTOMERS}
+    assert served == exported(Store(STORE), CUSTOMERS, alias="spark")
 
 
 def test_the_network_policies_allow_every_connection_that_was_made(release):

@@ -24,7 +24,9 @@ metadata:
   labels:
     {{- merge (include "endcap.labels" . | fromYaml) ($parts.labels | default dict) $pod.labels | toYaml | nindent 4 }}
   annotations:
-    {{- merge (dict "endcap/settings" (include "endcap.settings" $ | sha256sum)) $pod.annotations | toYaml | nindent 4 }}
+    {{- /* What a pod reads only when it starts. */}}
+    {{- $read := print (include "endcap.settings" $) (ternary (toJson $.Values.spark) "" (eq $name "trainer")) }}
+    {{- merge (dict "endcap/settings" (sha256sum $read)) $pod.annotations | toYaml | nindent 4 }}
 spec:
   serviceAccountName: {{ include "endcap.name" $ }}-{{ $name }}
   automountServiceAccountToken: {{ has "api" $component.uses }}

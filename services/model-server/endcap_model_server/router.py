@@ -97,9 +97,9 @@ class Router(Node[Head]):
 
     def ready(self) -> bool:
         """Once it serves every alias that is live. One that is published later does not make it unready."""
-        if self.plan is not None and self._serving:
+        if self.plan is not None and (self._serving or not self.plan.live):
             self._complete |= all(alias in self._serving for alias, version in self.plan.live.items() if version)
-        return self._complete or (self.plan is not None and not self.plan.live)
+        return self._complete
 
     def report(self) -> parameters_pb2.HeartbeatRequest:
         return parameters_pb2.HeartbeatRequest(serving={alias: each[0] for alias, each in self._serving.items()})
