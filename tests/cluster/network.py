@@ -58,8 +58,8 @@ class Network:
         return [self._addresses[namespace, name]]
 
     def _behind(self, namespace, spec):
-        chosen = [pod for pod in list(self._pods.values()) if pod.matches(namespace, spec["selector"])]
-        return [pod for pod in chosen if pod.ready or (spec.get("publishNotReadyAddresses") and pod.is_alive())]
+        """Never an unready Pod, whatever the Service says: gRPC's resolver merges the names that share an address."""
+        return [pod for pod in list(self._pods.values()) if pod.ready and pod.matches(namespace, spec["selector"])]
 
     async def _listen(self, address, port, namespace, spec):
         async def forward(reader, writer):

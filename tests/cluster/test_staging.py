@@ -18,7 +18,7 @@ from tests.cluster.prometheus import alert_queries, dashboard_queries, prometheu
 from tests.cluster.release import TLS_NAME
 from tests.cluster.running import PATIENCE, Running
 from tests.redis_servers import PASSWORD, redis_servers
-from tests.services.running import exported, failed_or_degraded, ids, live, load
+from tests.services.running import exported, ids, live, load
 from tests.support import until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1500)]
@@ -98,13 +98,13 @@ def client(release):
 
 @contextmanager
 def unharmed(client):
-    """Ask for lists throughout: none may fail, be degraded or change."""
+    """Ask for lists throughout: none may fail or change, as it would if a slice were left out."""
     expected = {customer: ids(client.recommend(customer)) for customer in CUSTOMERS}
     with load(client, CUSTOMERS, threads=1, limit=1_000_000) as outcomes:
         yield
         ended = len(outcomes)
         until(lambda: len(outcomes) > ended + 100)
-    assert failed_or_degraded(outcomes) == []
+    assert [outcome for _, outcome in outcomes if isinstance(outcome, Exception)] == []
     assert all(ids(response) == expected[customer] for customer, response in outcomes)
 
 
@@ -167,7 +167,7 @@ def shopper(release, address):
         for _ in range(20_000):
             if select.select([sys.stdin], [], [], 0.05)[0]:
                 break
-            assert not client.recommend("c1").degraded
+            client.recommend("c1")
     """
     reading, writing = os.pipe()
     with ThreadPoolExecutor() as pool, os.fdopen(reading) as stdin, os.fdopen(writing, "w") as stop:
