@@ -147,7 +147,7 @@ def test_replicas_that_are_added_under_load_get_traffic(release):
     old = release.pods("router") + release.pods("shard")
     with shopper(release, "endcap-routers:50051"):
         until(lambda: all(map(calls, old)))
-        for name in ("router", "shard-0-of-3"):
+        for name in ("router", f"shard-{old[-1].metadata['labels']['endcap/slice']}"):
             path = f"/apis/apps/v1/namespaces/{release.namespace}/deployments/endcap-{name}/scale"
             release.cluster.call(
                 "PATCH", path, {"spec": {"replicas": release.cluster.get(path)["spec"]["replicas"] + 1}}
@@ -179,8 +179,7 @@ def shopper(release, address):
 
 def test_every_dashboard_and_alert_query_has_data(release, client):
     def answered():
-        for customer in islice(customers, 30):
-            shop(client, customer)
+        shop(client, islice(customers, 100))
         missing[:] = [query for query in missing if not release.measure(query)]
         return not missing
 
@@ -191,7 +190,7 @@ def test_every_dashboard_and_alert_query_has_data(release, client):
     have_an_outage(release, client)
     client.start_experiment("trial", [Variant(name="varied", placement="varied")])
     with suppress(AssertionError):
-        until(answered, 120)
+        until(answered, PATIENCE)
     assert not missing, "\n".join(missing)
 
 
@@ -208,14 +207,13 @@ def have_an_outage(release, client):
     until(lambda: not client.recommend("c1").degraded, PATIENCE)
 
 
-def shop(client, customer):
+def shop(client, customers):
     """Every other customer buys the first product of their list."""
-    listed, number = client.recommend(customer), int(customer[1:])
-    if number % 2:
-        product, token = listed.products[0].product_id, listed.attribution_token
-        client.write_events(
-            [Event(customer_id=customer, product_id=product, price=number % 9, attribution_token=token)]
-        )
+    lists = [(customer, client.recommend(customer)) for customer in customers]
+    client.write_events(
+        Event(customer_id=who, product_id=got.products[0].product_id, price=n, attribution_token=got.attribution_token)
+        for n, (who, got) in enumerate(lists[::2])
+    )
 
 
 def test_it_serves_from_s3_what_spark_executors_trained(release, client):

@@ -9,7 +9,7 @@ import yaml
 from endcap.errors import InvalidInput
 from endcap.spark.settings import SparkSettings
 
-_HEAP_SHARE, _LEAST_HEAP_MB = 0.4, 480  # the work is done in Python, and Java only holds and moves the blocks
+_HEAP_SHARE, _LEAST_HEAP_MB = 0.4, 520  # the work is done in Python, and Java only holds and moves the blocks
 _LOGGING = Path(__file__).with_name("log4j2.properties")
 _JAVA = "-XX:+UseParallelGC"
 _BRIEF = " -XX:TieredStopAtLevel=1"  # the optimising compiler would cost a local job more than it gives back
