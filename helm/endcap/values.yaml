@@ -102,6 +102,7 @@ spark:
 imports:
   image: endcap-ingest
   schedule: "*/15 * * * *"  # for a source that has none of its own
+  deadlineSeconds: 21600  # a run that is stuck, as on pulling its image, holds up that source's next ones for this long
   resources: {requests: {cpu: 500m, memory: 1Gi}, limits: {cpu: 2, memory: 4Gi}}
   sources: {}
 

@@ -123,6 +123,15 @@ def test_an_upgrade_keeps_the_generated_passwords_and_replaces_the_whole_set_of_
     assert shards == ["endcap-shard-0-of-2", "endcap-shard-1-of-2"]
 
 
+def test_nothing_waits_for_ever_on_a_missed_signal_or_a_stuck_import():
+    source = "--set=imports.sources.orders.kind=events,imports.sources.orders.source=s3://exports/orders.csv"
+    made = [each for each in yaml.safe_load_all(rendered("-f", CHART / "values-dev.yaml", source).stdout) if each]
+    (job,) = (each["spec"]["jobTemplate"] for each in made if each["kind"] == "CronJob")
+    assert job["spec"]["activeDeadlineSeconds"] == 6 * 3600
+    for each in (job, *(each for each in made if each["kind"] == "Deployment")):
+        assert each["spec"]["template"]["spec"]["shareProcessNamespace"]
+
+
 def test_settings_reach_the_file_as_they_were_written(tmp_path):
     settings = {"trials": 8, "repeat_window_seconds": 10_000_000, "tenants": {"a": {}, "b": {"weights": {"x y": 0.5}}}}
     (tmp_path / "own.json").write_text(json.dumps({"settings": settings}))

@@ -34,8 +34,11 @@ rows:
     panels:
       - title: Last run
         type: state-timeline
+        redFrom: 1
         queries:
-          '{{tenant}} {{alias}}: {{outcome}}': 'max by (tenant, alias, outcome) (endcap_last_run{$shop})'
+          '{{tenant}} {{alias}}: {{outcome}}': >-
+            max by (tenant, alias, outcome) (endcap_last_run{$shop, outcome=~"failed|refused"}
+            or 0 * endcap_last_run{$shop})
       - title: Jobs that have ended
         about: Since the pods that ran them started.
         queries: {'{{cause}}: {{outcome}}': 'sum by (cause, outcome) (endcap_jobs_total{$shop})'}

@@ -7,7 +7,7 @@ A service's Deployment, with its disruption budget. Takes (list $ COMPONENT NAME
 {{- $component := get (include "endcap.components" $ | fromYaml) $name -}}
 {{- $values := get $.Values $component.values -}}
 {{- $selector := merge (include "endcap.selector" . | fromYaml) ($extra.labels | default dict) -}}
-{{- $serving := include "endcap.serving" (list $name $component.port $selector ($extra.args | default list)) | fromYaml -}}
+{{- $serving := include "endcap.serving" (list $name $component.port ($extra.args | default list)) | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -33,16 +33,14 @@ spec:
   selector: {matchLabels: {{ toJson $selector }}}
 {{- end }}
 
-{{/* What every pod that runs `endcap serve` has. Takes (list COMPONENT PORT SELECTOR ARGS). */}}
+{{/*
+What every pod that runs `endcap serve` has. Takes (list COMPONENT PORT ARGS).
+The scheduler's defaults spread replicas over nodes and zones. A zone constraint here would replace them, and where
+nodes have no zone label would turn off spreading over nodes too.
+*/}}
 {{- define "endcap.serving" -}}
 labels: {endcap/metrics: "true"}
 env: {ENDCAP_HOST: 0.0.0.0, ENDCAP_MONITORING_HOST: 0.0.0.0}
-spec:
-  topologySpreadConstraints:
-    {{- $selector := index . 2 }}
-    {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
-    - {topologyKey: {{ . }}, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ toJson $selector }}}}
-    {{- end }}
 container:
   args: {{ concat (list "serve" (first .) (printf "--port=%v" (index . 1)) "--probe-port=50050" "--metrics-port=9464") (last .) | toJson }}
   ports:

@@ -26,10 +26,12 @@ metadata:
   annotations:
     {{- /* What a pod reads only when it starts. */}}
     {{- $read := print (include "endcap.settings" $) (ternary (toJson $.Values.spark) "" (eq $name "trainer")) }}
-    {{- merge (dict "endcap/settings" (sha256sum $read)) $pod.annotations | toYaml | nindent 4 }}
+    {{- $scratch := dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "kernels,tmp" }}
+    {{- merge (dict "endcap/settings" (sha256sum $read)) $pod.annotations $scratch | toYaml | nindent 4 }}
 spec:
   serviceAccountName: {{ include "endcap.name" $ }}-{{ $name }}
   automountServiceAccountToken: {{ has "api" $component.uses }}
+  shareProcessNamespace: true {{- /* as process 1, a command would miss a SIGTERM that came while it was starting */}}
   {{- include "endcap.placement" (list $ $pod) | nindent 2 }}
   {{- with $parts.spec }}{{ toYaml . | nindent 2 }}{{ end }}
   containers:

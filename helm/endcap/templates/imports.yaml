@@ -22,6 +22,7 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 2
+      activeDeadlineSeconds: {{ int $.Values.imports.deadlineSeconds }}
       template:
         {{- include "endcap.pod" (list $ "import" (include "endcap.import" $source | fromYaml)) | nindent 8 }}
 {{- end }}
