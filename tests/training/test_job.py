@@ -69,6 +69,12 @@ def test_retraining_reuses_the_tuned_settings_and_still_evaluates(shop_store):
         assert again.evaluation is not None
 
 
+def test_a_job_is_accepted_without_reading_the_events_which_may_fit_only_on_spark(shop_store, monkeypatch):
+    first, _ = trained(shop_store)
+    monkeypatch.delattr(type(shop_store.lake), "events")
+    assert Job.new(shop_store, Recipe(**first.recipe), "main").reused == first.tuning
+
+
 @pytest.mark.parametrize(
     ("count", "changes"),
     [(1, {"retune": True}), (1, {"settings": {"factors": 8}}), (1, {"alias": "other"}), (15_001, {})],

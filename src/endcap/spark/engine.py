@@ -28,8 +28,7 @@ class Spark(Engine):
 
     def dataset(self, store: Store, snapshot: Snapshot, weights: Mapping[str, float]) -> Dataset:
         """The data alone decides the number of blocks, so the model does not depend on the executors."""
-        rows = store.lake.rows(until=snapshot.events).select(pl.len()).collect().item()
-        count = int(np.clip(np.ceil(rows / self._block_events), _FEWEST_BLOCKS, _MOST_BLOCKS))
+        count = int(np.clip(np.ceil(store.lake.size(snapshot) / self._block_events), _FEWEST_BLOCKS, _MOST_BLOCKS))
         events = counting.counted(self._cluster.spread(store.lake.slices(snapshot, count)))
         return Dataset.of_parts(events, store.lake.products(snapshot), weights)
 

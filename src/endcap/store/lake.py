@@ -166,6 +166,10 @@ class Lake:
         named = self._products.rows().sort("commit").select("product_id", sku="skus").explode("sku")
         return named.drop_nulls().unique("sku", keep="last")
 
+    def size(self, snapshot: Snapshot) -> int:
+        """How many `rows` it had. Unlike `counts`, this does not hold the events in memory."""
+        return int(self.rows(until=snapshot.events).select(pl.len()).collect().item())
+
     def counts(self) -> Counts:
         rows = self.events()
         named = pl.concat([rows.select("product_id"), self._products.rows().select("product_id")])

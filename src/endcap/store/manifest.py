@@ -23,6 +23,7 @@ class Tuning(BaseModel, frozen=True):
     version: str
     """The version for which it ran."""
     events: int
+    """The size of the lake then."""
     question: str
     """A digest of the recipe. The settings answer no other."""
 

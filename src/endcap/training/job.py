@@ -53,7 +53,7 @@ class Job(BaseModel, frozen=True):
         limits.check_name("alias", alias)
         models.configured(recipe.model, recipe.settings)
         now, snapshot, live = datetime.now(UTC), _snapshot(store), store.live(alias)
-        reused = live if live and _reusable(store, recipe, live) else None
+        reused = live if live and _reusable(store, snapshot, recipe, live) else None
         return cls(
             id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
             recipe=recipe.model_copy(update={"settings": reused.settings}) if reused else recipe,
@@ -130,9 +130,10 @@ class Run:
         settings, (evaluation, rival) = self._study.tune(), self.evaluate()
         model, dataset = self._study.fit(), self._study.dataset
         self._progress("saving", 0)
-        events, tuning = dataset.event_count, self._job.reused
+        tuning = self._job.reused
         if not tuning and evaluation and (self._study.trials or self._study.settled):
-            tuning = Tuning(version=self._job.id, events=events, question=self._job.recipe.question)
+            size = self._store.lake.size(self._job.snapshot)
+            tuning = Tuning(version=self._job.id, events=size, question=self._job.recipe.question)
         manifest = Manifest(
             version=self._job.id,
             created_at=datetime.now(UTC),
@@ -140,7 +141,7 @@ class Run:
             settings=settings,
             snapshot=self._job.snapshot,
             launched=min([self._job.snapshot.products, *(each.launched for each in self._store.versions.all())]),
-            events=events,
+            events=dataset.event_count,
             customers=dataset.customer_count,
             products=len(dataset.products),
             evaluation=evaluation,
@@ -200,7 +201,7 @@ class Run:
         return study_of(self._store, self._job.recipe, self._progress, self._job.snapshot, self._engine)
 
 
-def _reusable(store: Store, recipe: Recipe, live: Manifest) -> bool:
+def _reusable(store: Store, snapshot: Snapshot, recipe: Recipe, live: Manifest) -> bool:
     """Whether it was tuned for this recipe, on between half and twice as many events as there are."""
     if recipe.retune or recipe.grid or not live.tuning or live.tuning.question != recipe.question:
         return False
@@ -208,7 +209,7 @@ def _reusable(store: Store, recipe: Recipe, live: Manifest) -> bool:
         models.configured(live.model, live.settings)
     except InvalidInput:  # training anew is the cure for an outdated version
         return False
-    return 0.5 <= store.lake.counts().events / live.tuning.events <= 2
+    return 0.5 <= store.lake.size(snapshot) / live.tuning.events <= 2
 
 
 def _snapshot(store: Store) -> Snapshot:
