@@ -37,7 +37,7 @@ def averaged(vectors: Array, asked: list[Array], copies: list[Array]) -> Array:
 
 
 def ndcg(dataset: Dataset, merge=epochs.merged, **settings: float) -> str:
-    held = Slices(lambda: dataset, Holdout(split="random", share=0.1, sample=8_000)).test
+    held = Slices(lambda: dataset, Holdout(split="random", share=0.1, sample=8_000)).validation
     try:
         with mock.patch.object(epochs, "merged", merge), np.errstate(all="ignore"):
             scored = scoring.score(lambda _, past: models.fit("bpr", settings, past), held, 10, whole=False)
@@ -51,7 +51,7 @@ def compare(name: str, events: pl.LazyFrame, catalogue: pl.LazyFrame, *_: object
         return Dataset.of_parts(Here([events, *[events.clear()] * (count - 1)]), catalogue, defaults.WEIGHTS)
 
     print(f"{name}: one machine, three seeds:", *(ndcg(cut(1), seed=seed) for seed in range(3)), flush=True)
-    for count in (4, 32):
+    for count in (4, 64):
         step = min(1, count * Bpr().positive_step)  # Walwyn (2016), 3.8.2
         dataset = cut(count)
         reweighted = ndcg(dataset, averaged, positive_step=step, negative_step=step)
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     sources = {name: models_data.TIMED[name] for name in ("online-retail", "amazon-beauty")}
-    sources["generated"] = lambda _: models_data.dataset_of(shop(100_000, 1_000, 700_000)[0])
+    sources["generated"] = lambda _: models_data.dataset_of(shop(20_000, 200, 200_000)[0])
     for name, read in sources.items():
         with mock.patch.object(Dataset, "of") as made:  # for the tables that it is made of
             read(folder)

@@ -6,7 +6,7 @@ from scipy.special import expit
 from endcap import models
 from endcap.compute import simd
 from endcap.compute.sparse import Sparse
-from endcap.models import pairwise
+from endcap.models import epochs, pairwise
 from endcap.models.pairwise import Plan, Rate, Vectors
 from tests.models.support import furnished_shop, lists_of, same_model
 from tests.support import dataset_of
@@ -73,3 +73,10 @@ def test_a_product_that_nobody_took_has_exactly_the_vectors_of_its_groups():
     nearest = shop.products.names.gather(np.argsort(-vectors[:-4] @ category)[:10])
     assert (nearest.str.slice(1).cast(int) % 10 == 1).all()
     assert not models.fit("bpr", {}, shop).shapes["bpr"].vectors[-4:].any()
+
+
+def test_merging_adds_unrelated_moves_and_shortens_those_that_agree():
+    start = np.ones((3, 2), np.float32)
+    copies = [start + np.float32([[1, 0], [1, 0], [1, 0]]), start[:2] + np.float32([[0, 1], [1, 0]])]
+    moved = epochs.merged(start, [np.arange(3), np.arange(2)], copies) - start
+    np.testing.assert_allclose(moved, [[1, 1], [2**0.5, 0], [1, 0]], atol=1e-6)
