@@ -78,5 +78,6 @@ def test_a_product_that_nobody_took_has_exactly_the_vectors_of_its_groups():
 def test_merging_adds_unrelated_moves_and_shortens_those_that_agree():
     start = np.ones((3, 2), np.float32)
     copies = [start + np.float32([[1, 0], [1, 0], [1, 0]]), start[:2] + np.float32([[0, 1], [1, 0]])]
-    moved = epochs.merged(start, [np.arange(3), np.arange(2)], copies) - start
-    np.testing.assert_allclose(moved, [[1, 1], [2**0.5, 0], [1, 0]], atol=1e-6)
+    copies += [start[1:2] + np.float32([1, 0])] * 6
+    moved = epochs.merged(start, [np.arange(3), np.arange(2), *[np.array([1])] * 6], copies) - start
+    np.testing.assert_allclose(moved, [[1, 1], [2, 0], [1, 0]], atol=1e-6)

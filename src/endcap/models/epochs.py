@@ -73,8 +73,9 @@ def descend(chances: Blocks[Sparse], nodes: Sparse, plan: Plan, progress: Progre
 def merged(vectors: Array, asked: list[Array], copies: list[Array]) -> Array:
     """`vectors`, moved as the borrowers moved their `copies` of the rows that they `asked` for.
 
-    A row's moves d add up, but to no more than the length √Σ|d|². So a rare product, which few blocks move or which
-    they move in unrelated ways, learns at full speed, and a popular one that all pull the same way does not overshoot.
+    A row's moves d add up, times min(1, 2 Σ|d|² / |Σd|²). So those of a rare product, which are few or unrelated, count
+    in full. Where every block pulls a popular one the same way, it goes twice as far as one would take it: any further
+    and it would swing ever wider.
     """
     if len(copies) == 1:
         return copies[0]
@@ -84,7 +85,7 @@ def merged(vectors: Array, asked: list[Array], copies: list[Array]) -> Array:
         summed[rows] += move
         squares[rows] += np.einsum("ij,ij->i", move, move)
     length = np.einsum("ij,ij->i", summed, summed)
-    return np.asarray(vectors + summed * np.sqrt(np.minimum(1, squares / (length + np.float32(1e-30))))[:, None])
+    return np.asarray(vectors + summed * np.minimum(1, 2 * squares / (length + np.float32(1e-30)))[:, None])
 
 
 def _epoch(
