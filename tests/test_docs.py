@@ -31,7 +31,7 @@ def run_script(script, port):
 
 
 def five_free_ports():
-    for port in range(21_000, 22_000, 5):
+    for port in range(21_000 + os.getpid() % 1_000 * 5, 30_000, 5):  # apart from any other run of the tests
         try:
             return ports.check(Settings(), range(port, port + 5))[0]
         except NotReady:

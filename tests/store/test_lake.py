@@ -202,3 +202,9 @@ def test_a_write_that_fails_midway_leaves_no_file(tmp_path, monkeypatch):
     with pytest.raises(Unavailable):
         Table(Location(str(tmp_path)), pl.Schema({"name": pl.String})).append(lambda _: pl.LazyFrame({"name": ["ada"]}))
     assert not list(tmp_path.glob("part-*"))
+
+
+def test_a_large_lake_is_counted_by_estimate(shop_store):
+    exact, estimate = shop_store.lake.counts(), shop_store.lake.counts(exact_rows=100)
+    assert (exact.estimated, estimate.estimated, estimate.events) == (False, True, exact.events)
+    assert (estimate.customers, estimate.products) == pytest.approx((exact.customers, exact.products), rel=0.05)

@@ -34,7 +34,8 @@ def status(data: Data = None, server: Server = None, as_json: Json = False) -> N
 
 
 def _rows(report: Status) -> Rows:
-    yield "data", f"{report.events:,} events, {report.customers:,} customers, {report.products:,} products"
+    counts = f"{report.events:,} events, {report.customers:,} customers, {report.products:,} products"
+    yield "data", f"about {counts}" if report.estimated else counts
     for model in report.models:
         yield from _model(model, report)
     if not report.models:

@@ -27,6 +27,7 @@ def completed(report: Status, store: Store, settings: Settings) -> Status:
     """With all that the store knows. It comes after the backlog, so that an event in between counts at least once."""
     counts = store.lake.counts()
     report.events, report.customers, report.products = counts.events, counts.customers, counts.products
+    report.estimated = counts.estimated
     report.model_version = report.aliases.get(defaults.ALIAS, "")
     report.models.extend(_alias(store, settings, alias) for alias in store.promotions.aliases())
     report.experiments.extend(map(experimenting.sent, store.experiments.in_effect().values()))

@@ -24,6 +24,7 @@ from endcap.store.sources import Sources
 from endcap.store.table import DELETE, PURGE, Table
 
 _SNAPSHOT_SECONDS = 86_400
+_EXACT_ROWS = 20_000_000
 Frame = pl.DataFrame | pl.LazyFrame
 # What a shop system has `unpublished` is kept apart from `hidden`, so that its next export unhides nothing.
 _IMPORTED_FIELDS = {"skus": pl.List(pl.String), "unpublished": pl.Boolean()}
@@ -35,6 +36,7 @@ class Counts:
     events: int
     customers: int
     products: int
+    estimated: bool = False
 
 
 class Lake:
@@ -170,12 +172,19 @@ class Lake:
         """How many `rows` it had. Unlike `counts`, this does not hold the events in memory."""
         return int(self.rows(until=snapshot.events).select(pl.len()).collect().item())
 
-    def counts(self) -> Counts:
-        rows = self.events()
+    def counts(self, exact_rows: int = _EXACT_ROWS) -> Counts:
+        """An exact count takes about 110 bytes a row. Beyond `exact_rows`, it estimates in fixed memory."""
+        estimated = self.size(self.snapshot()) > exact_rows
+        rows = self.rows().filter(OF_A_PRODUCT) if estimated else self.events()
+        distinct = pl.Expr.approx_n_unique if estimated else pl.Expr.n_unique
         named = pl.concat([rows.select("product_id"), self._products.rows().select("product_id")])
-        totals = rows.select(events=pl.len(), customers=pl.col("customer_id").drop_nulls().n_unique())
-        distinct = named.select(pl.col("product_id").n_unique()).collect().item()
-        return Counts(**totals.collect().row(0, named=True), products=distinct)
+        counting = (
+            rows.select(pl.len()),
+            rows.drop_nulls("customer_id").select(distinct(pl.col("customer_id"))),
+            named.select(distinct(pl.col("product_id"))),
+        )
+        events, customers, products = (each.collect(engine="streaming").item() for each in counting)
+        return Counts(events, customers, products, estimated)
 
     def collapse_products(self) -> None:
         """The catalogue stays as it is, in every snapshot of the last day."""

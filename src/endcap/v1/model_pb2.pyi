@@ -396,6 +396,7 @@ class Status(_message.Message):
     MODELS_FIELD_NUMBER: _builtins.int
     EXPERIMENTS_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
+    ESTIMATED_FIELD_NUMBER: _builtins.int
     events: _builtins.int
     """How many events the lake counts."""
     customers: _builtins.int
@@ -410,6 +411,10 @@ class Status(_message.Message):
     """How long the oldest of them has waited."""
     running: _builtins.bool
     """Whether a parameter server is running. If not, nothing is known of the shards."""
+    estimated: _builtins.bool
+    """The lake has over 20 million rows, so customers and products are estimates, and events that an import has
+    superseded count too.
+    """
     @_builtins.property
     def aliases(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The version under each alias: what routers serve, or, read from the store, what is promoted."""
@@ -440,10 +445,11 @@ class Status(_message.Message):
         models: _abc.Iterable[Global___AliasStatus] | None = ...,
         experiments: _abc.Iterable[_experiment_pb2.Experiment] | None = ...,
         running: _builtins.bool = ...,
+        estimated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_undrained_events", b"_undrained_events", "_undrained_seconds", b"_undrained_seconds", "undrained_events", b"undrained_events", "undrained_seconds", b"undrained_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_undrained_events", b"_undrained_events", "_undrained_seconds", b"_undrained_seconds", "aliases", b"aliases", "customers", b"customers", "events", b"events", "experiments", b"experiments", "model_version", b"model_version", "models", b"models", "products", b"products", "running", b"running", "shards", b"shards", "undrained_events", b"undrained_events", "undrained_seconds", b"undrained_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_undrained_events", b"_undrained_events", "_undrained_seconds", b"_undrained_seconds", "aliases", b"aliases", "customers", b"customers", "estimated", b"estimated", "events", b"events", "experiments", b"experiments", "model_version", b"model_version", "models", b"models", "products", b"products", "running", b"running", "shards", b"shards", "undrained_events", b"undrained_events", "undrained_seconds", b"undrained_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__undrained_events: _TypeAlias = _typing.Literal["undrained_events"]  # noqa: Y015
     _WhichOneofArgType__undrained_events: _TypeAlias = _typing.Literal["_undrained_events", b"_undrained_events"]  # noqa: Y015
