@@ -80,6 +80,7 @@ if __name__ == "__main__":
     parser.add_argument("--products", type=int, default=10_000)
     parser.add_argument("--times", type=int, default=8)
     options = parser.parse_args()
+    measure(options.model, 1_000, 500)  # a process that has compiled kernels stays larger
     base = measure(options.model, options.customers, options.products)
     grown = {
         "products": measure(options.model, options.customers, options.products * options.times),

@@ -19,7 +19,7 @@ from tests.cluster.release import CHART, rendered
 ROOT = CHART.parents[1]
 SKAFFOLD = yaml.safe_load((ROOT / "skaffold.yaml").read_text())
 DOCKERFILES = {each["image"]: ROOT / each["docker"]["dockerfile"] for each in SKAFFOLD["build"]["artifacts"]}
-EXTRAS = {"endcap-ingest": {"sqlalchemy"}, "endcap-trainer": {"kubernetes"}, "endcap-spark": {"kubernetes", "pyspark"}}
+EXTRAS = {"endcap-ingest": {"psycopg"}, "endcap-trainer": {"kubernetes"}, "endcap-spark": {"kubernetes", "pyspark"}}
 # They only trade time for size, or say that the image's Python is not a virtual one.
 _UNSET = {"UV_SYSTEM_PYTHON", "UV_NO_CACHE", "UV_COMPILE_BYTECODE", "NUMBA_CACHE_DIR"}
 
@@ -75,7 +75,7 @@ def test_it_installs_only_its_own_extras_and_its_command_starts(base, image):
     shutil.copytree(base[0] / "source", folder / "source")
     environment = inside(folder, build(image, folder, base[1]))
     (packages,) = folder.glob("python/lib/*/site-packages")
-    optional = {name for name in ("kubernetes", "pyspark", "sqlalchemy", "pytest") if (packages / name).exists()}
+    optional = {name for name in ("kubernetes", "pyspark", "psycopg", "pytest") if (packages / name).exists()}
     assert optional == EXTRAS.get(image, set())
 
     command = [*json.loads(dict(steps("endcap-base"))["ENTRYPOINT"]), *json.loads(dict(steps(image))["CMD"])]
@@ -98,7 +98,7 @@ def test_skaffold_builds_every_dockerfile_and_names_every_image_of_the_chart():
     tagged = [f"--set={name}={built[template]}:built" for name, template in release["setValueTemplates"].items()]
     usual, deployed = (rendered(*values, *more).stdout for more in ([], tagged))
     assert set(re.findall(r"(endcap-[a-z-]+):0\.", usual)) == set(DOCKERFILES) - {"endcap-base"}
-    assert re.sub(r"(endcap-[a-z-]+):0\.[\d.]+", r"\1:built", _without_passwords(usual)) == _without_passwords(deployed)
+    assert re.sub(r"(endcap-[a-z-]+):0\.[\d.]+", r"\1:built", _without_digests(usual)) == _without_digests(deployed)
 
 
 def test_skaffold_has_a_profile_for_each_environment():
@@ -106,5 +106,5 @@ def test_skaffold_has_a_profile_for_each_environment():
     assert {profile["name"] for profile in SKAFFOLD["profiles"]} == environments
 
 
-def _without_passwords(manifests):
-    return re.sub(r"password: \S+\n", "", manifests)
+def _without_digests(manifests):
+    return re.sub(r"(password|endcap/settings): \S+\n", "", manifests)

@@ -3,8 +3,8 @@
 {{- $values := get $.Values $component.values }}
 {{- $extra := dict }}
 {{- if $component.openTo }}
-  {{- /* Callers keep connecting until every node has heard that the pod is going. */}}
-  {{- $extra = dict "container" (dict "lifecycle" (dict "preStop" (dict "sleep" (dict "seconds" 5)))) }}
+  {{- /* gRPC may drop a call that arrives as it shuts down, so wait until every connection has aged out and moved on. */}}
+  {{- $extra = fromYaml "spec: {terminationGracePeriodSeconds: 85}\ncontainer: {lifecycle: {preStop: {sleep: {seconds: 55}}}}" }}
 {{- end }}
 ---
 {{ include "endcap.deployment" (list $ $name $name $extra) }}

@@ -31,7 +31,7 @@ SERVER_OPTIONS = [
     ("grpc.max_receive_message_length", MESSAGE_BYTES),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
-    ("grpc.max_connection_age_ms", 45_000),  # clients see new replicas only when they reconnect
+    ("grpc.max_connection_age_ms", 45_000),  # clients see new replicas when they reconnect; the chart waits as long
 ]
 CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", -1),
