@@ -45,7 +45,7 @@ def test_the_notes_lead_to_recommendations(release, small_shop):
         assert "15,000 added" in release.execute(*shlex.split(importing), input=small_shop[0].write_csv())
         assert "Published version" in release.execute(*shlex.split(training), "--model=als")
         assert "best seller" in release.helm("test", "endcap", "--logs")
-    assert {("ingest", "store", 8333), ("router", "redis", 6379), ("shard", "param-server", 50055)} <= seen.keys()
+    assert {("ingest", "store", 8333), ("ingest", "redis", 6379), ("shard", "param-server", 50055)} <= seen.keys()
     assert forbidden(release, seen) == []
 
 
