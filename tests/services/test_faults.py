@@ -101,6 +101,7 @@ def test_a_shard_that_restarts_after_the_old_versions_files_are_gone_loads_the_c
     live(client, new := publish(served_store, factors=24))
     files = served_store.versions.location / old
     files.delete(files.names())
+    until(lambda: all(shard.versions == [new] for shard in client.status().shards))
     with down(deployment, "shard-1"):
         pass
     assert (client.recommend("c1").model_version, client.status().shards[1].versions) == (new, [new])
