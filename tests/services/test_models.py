@@ -43,7 +43,8 @@ def test_a_new_customers_first_purchase_shapes_their_next_list(client, served_st
     response = client.recommend(customer, alias=name)
     assert not response.fallback
     assert sum(int(product[1:]) % 10 == 3 for product in ids(response)) >= 6  # the same aisle
-    until(lambda: exported(served_store, [customer], alias=name)[customer] == ids(response))
+    # The purchase goes on to move what trends, so the router is asked again each time.
+    until(lambda: exported(served_store, [customer], alias=name)[customer] == ids(client.recommend(customer, 10, name)))
 
 
 @pytest.mark.parametrize(("name", "key", "value"), [("trending", "category", "Floor 2"), ("context", "region", "r1")])
