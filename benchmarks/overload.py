@@ -18,7 +18,7 @@ from endcap.v1.recommender_pb2 import Level, RecommendRequest
 from endcap.v1.recommender_pb2_grpc import RecommenderServiceStub
 
 DEADLINE = 0.2
-PHASES = ((0.5, 4), (2, 10), (0.5, 1), (4, 5), (0.5, 1))
+PHASES = ((0.5, 4), (2, 10), (0.5, 1), (3, 5), (0.5, 1))
 """Multiples of the capacity, and seconds."""
 
 if __name__ == "__main__":

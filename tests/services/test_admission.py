@@ -22,7 +22,7 @@ class Desk:
 
     async def arrive(self, count, seconds=1.0):
         tasks = [asyncio.create_task(self.request(seconds)) for _ in range(count)]
-        for _ in range(10 * AT_ONCE):
+        for _ in range(50 * AT_ONCE):
             await asyncio.sleep(0)
         return tasks
 
@@ -77,7 +77,7 @@ def test_a_near_deadline_steps_down_until_the_level_proves_quick_again():
 def test_callers_who_hang_up_give_back_their_places():
     async def scenario():
         desk = Desk()
-        for turns in range(3 * AT_ONCE):
+        for turns in range(100):
             tasks = [asyncio.create_task(desk.request()) for _ in range(2 * AT_ONCE)]
             for _ in range(turns):
                 await asyncio.sleep(0)

@@ -106,24 +106,29 @@ def test_readers_and_writers_leave_a_primary_that_has_frozen(servers, kind):
     stream = EventStream(redis := live.connect(url, timeout=1), KEYS, replicas=1)
     stream.append(events({"customer_id": "c", "product_id": "p1"}))
     holder = next(server for server in live.primaries(redis) if server.keys("*:recent:*"))
+    frozen = servers.processes[holder.info()["tcp_port"]].child
 
-    async def read_after_freezing():
-        async with live.connect_async(url) as client, asyncio.timeout(90):
-            reader = Reader(client, KEYS)
-            before = await reader.read("v1", "c")
-            servers.processes[holder.info()["tcp_port"]].child.send_signal(signal.SIGSTOP)
-            while True:
-                with suppress(Unavailable, TimeoutError):
-                    return before, await asyncio.wait_for(reader.read("v1", "c"), 0.25)  # as impatient as a router
-                await asyncio.sleep(0.1)
+    async def read_while_frozen(reader):
+        while True:
+            with suppress(Unavailable, TimeoutError):
+                return await asyncio.wait_for(reader.read("v1", "c"), 0.25)  # as impatient as a router
+            await asyncio.sleep(0.1)
 
     def reached():
         with suppress(Unavailable):
             return stream.backlog()[0] == 1
 
-    before, after = asyncio.run(read_after_freezing())
+    async def scenario():
+        async with live.connect_async(url) as client, asyncio.timeout(150):
+            before = await (reader := Reader(client, KEYS)).read("v1", "c")
+            frozen.send_signal(signal.SIGSTOP)
+            after = await read_while_frozen(reader)
+            await asyncio.to_thread(until, reached)
+            frozen.send_signal(signal.SIGCONT)  # or closing the client would wait for its goodbye
+        return before, after
+
+    before, after = asyncio.run(scenario())
     assert before.recent == after.recent is not None
-    until(reached)
 
 
 @pytest.mark.cluster

@@ -11,8 +11,8 @@ from prometheus_client import Counter
 from endcap.errors import Overloaded
 from endcap.ranking.placing import Level
 
-AT_ONCE, QUEUE_LENGTH = 16, 2_000
-_PACE = 3
+AT_ONCE, QUEUE_LENGTH = 6, 2_000
+_PACE = 30  # turns of the event loop, of which an idle one takes microseconds
 _SIMPLE, _TRENDING, _SHED = 1 / 10, 1 / 5, 1 / 3
 """Each begins once a request has waited this share of its time."""
 _HEADROOM = 4  # times the usual cost: a shard is given only half of what is left
@@ -81,8 +81,8 @@ class Admission:
             self._admit(_PACE)
 
     def _admit(self, turns: int) -> None:
-        """gRPC hands over one new call in a turn or two of the event loop, and hides the rest in a queue of its own.
-        Admitting more slowly than that brings any backlog here, where its age is known.
+        """gRPC hands over one new call every few turns of the event loop, and hides the rest in a queue of its own.
+        Admitting few, and much more slowly than that, brings any backlog here, where its age is known.
         """
         if turns:
             asyncio.get_running_loop().call_soon(self._admit, turns - 1)

@@ -50,6 +50,8 @@ def configure(service: str, level: str) -> None:
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=rendering, foreign_pre_chain=stamps))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("endcap").setLevel(level.upper())
+    # gRPC reports each answer whose caller has just gone as an error, which would flood the log of a busy server.
+    logging.getLogger("grpc._cython.cygrpc").addFilter(lambda record: "ExecuteBatchError" not in record.getMessage())
     logging.captureWarnings(True)
 
 
