@@ -6,8 +6,10 @@ The shop is generated, and the window of live events is full before the clock st
 import argparse
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 
 import grpc
 import numpy as np
@@ -29,8 +31,9 @@ from endcap.v1.ingest_pb2_grpc import IngestServiceStub
 from endcap.v1.recommender_pb2 import RecommendRequest
 from endcap.v1.recommender_pb2_grpc import RecommenderServiceStub
 
-BATCH, SPARES, POLL_SECONDS, PATIENCE = 50, 2_000, 0.025, 120
+BATCH, SPARES, PATIENCE = 50, 2_000, 120
 Effect = Callable[[], bool]
+Change = Callable[[Client, int], Effect]
 
 
 def trend(client: Client, number: int) -> Effect:
@@ -66,14 +69,17 @@ def neighbours(client: Client, number: int) -> Effect:
     return lambda: client.recommend(placement="bought-together", product_ids=[first]).products[0].product_id == second
 
 
-def delays(client: Client, change: Callable[[Client, int], Effect], seconds: float) -> list[float]:
-    found, end, random = list[float](), time.perf_counter() + seconds, np.random.default_rng(0)
-    while time.perf_counter() < end and len(found) < SPARES // 4:
-        time.sleep(random.uniform(0, 0.3))  # so that changes fall anywhere between two heartbeats
-        effect, start = change(client, len(found)), time.perf_counter()
+def delays(client: Client, changes: list[Change], seconds: float, poll: float) -> dict[str, list[float]]:
+    """One change at a time, so that watching for effects is not itself the load."""
+    found, end, random = defaultdict(list), time.perf_counter() + seconds, np.random.default_rng(0)
+    for number, change in zip(range(SPARES // 4), cycle(changes)):
+        if time.perf_counter() > end:
+            break
+        time.sleep(random.uniform(0, 0.2))  # so that changes fall anywhere between two heartbeats
+        effect, start = change(client, number), time.perf_counter()
         while not effect() and time.perf_counter() < start + PATIENCE:
-            time.sleep(POLL_SECONDS)
-        found.append(time.perf_counter() - start)
+            time.sleep(poll)
+        found[change.__name__].append(time.perf_counter() - start)
     return found
 
 
@@ -113,10 +119,10 @@ if __name__ == "__main__":
                     name: pool.submit(offer, method, requests, [(rate, options.seconds)], 2, lambda _: "answered")
                     for name, (method, requests, rate) in loads.items()
                 }
-                changes = (trend, price, new_product, neighbours)
-                timed = {change.__name__: pool.submit(delays, caller, change, options.seconds) for change in changes}
+                quick = pool.submit(delays, caller, [trend, price, trend, price, new_product], options.seconds, 0.04)
+                slow = pool.submit(delays, caller, [neighbours], options.seconds - 30, 0.5)
     for name, outcomes in offered.items():
         print(f"{name:12}{outcomes.result()[0]}")
-    for name, times in timed.items():
-        median, p99 = np.percentile(times.result(), [50, 99])
-        print(f"{name:12}median {median:.2f} s, p99 {p99:.2f} s, of {len(times.result())}")
+    for name, times in (quick.result() | slow.result()).items():
+        median, p99 = np.percentile(times, [50, 99])
+        print(f"{name:12}median {median:.2f} s, p99 {p99:.2f} s, of {len(times)}")
